@@ -1,0 +1,103 @@
+"""The standalone site's settings. They come from the environment, so this file needs no edits."""
+
+import os
+
+from config import data, environment
+
+DATA_DIR = data.data_folder()
+
+DEBUG = False
+SECRET_KEY = os.environ.get("MAILTIDE_SECRET_KEY") or data.secret_key(DATA_DIR)
+DATABASES = {"default": environment.database(os.environ.get("DATABASE_URL"), DATA_DIR)}
+MAILTIDE = environment.mailtide_setting(os.environ)
+
+ALLOWED_HOSTS = ["localhost", "127.0.0.1", "[::1]"]
+
+INSTALLED_APPS = [
+    "django.contrib.admin",
+    "django.contrib.auth",
+    "django.contrib.contenttypes",
+    "django.contrib.messages",
+    "django.contrib.sessions",
+    "django.contrib.staticfiles",
+    "django_q",
+    "mailboxes",
+    "polling",
+]
+
+MIDDLEWARE = [
+    "django.middleware.security.SecurityMiddleware",
+    "whitenoise.middleware.WhiteNoiseMiddleware",
+    "django.contrib.sessions.middleware.SessionMiddleware",
+    "django.middleware.common.CommonMiddleware",
+    "django.middleware.csrf.CsrfViewMiddleware",
+    "django.contrib.auth.middleware.AuthenticationMiddleware",
+    "django.contrib.messages.middleware.MessageMiddleware",
+    "django.middleware.clickjacking.XFrameOptionsMiddleware",
+]
+
+ROOT_URLCONF = "config.urls"
+WSGI_APPLICATION = "config.wsgi.application"
+DEFAULT_AUTO_FIELD = "django.db.models.BigAutoField"
+
+TEMPLATES = [
+    {
+        "BACKEND": "django.template.backends.django.DjangoTemplates",
+        "DIRS": [data.CHECKOUT / "templates"],
+        "APP_DIRS": True,
+        "OPTIONS": {
+            "context_processors": [
+                "django.template.context_processors.request",
+                "django.contrib.auth.context_processors.auth",
+                "django.contrib.messages.context_processors.messages",
+            ],
+        },
+    },
+]
+
+LOGIN_URL = "admin:login"
+AUTH_PASSWORD_VALIDATORS = [
+    {"NAME": "django.contrib.auth.password_validation.MinimumLengthValidator"},
+    {"NAME": "django.contrib.auth.password_validation.CommonPasswordValidator"},
+]
+
+USE_TZ = True
+TIME_ZONE = os.environ.get("MAILTIDE_TIME_ZONE") or "UTC"
+
+# The few static files are served from the apps, so an upgrade needs no collectstatic.
+STATIC_URL = "static/"
+WHITENOISE_USE_FINDERS = True
+
+Q_CLUSTER = {
+    "name": "mailtide",
+    "orm": "default",
+    "workers": 3,
+    "timeout": 150,
+    "retry": 300,
+    # A task only says that there is work, and the next tick says so again. None is worth
+    # replaying, retrying, keeping or fetching far ahead.
+    "catch_up": False,
+    "ack_failures": True,
+    "max_attempts": 1,
+    "save_limit": -1,
+    "queue_limit": 3,
+    "log_level": "WARNING",
+}
+
+LOGGING = {
+    "version": 1,
+    "disable_existing_loggers": False,
+    "formatters": {
+        "line": {
+            "format": "%(asctime)s %(levelname)s %(name)s: %(message)s",
+            "datefmt": "%Y-%m-%d %H:%M:%S",
+        },
+    },
+    "handlers": {"console": {"class": "logging.StreamHandler", "formatter": "line"}},
+    "root": {"handlers": ["console"], "level": "WARNING"},
+    "loggers": {
+        "django": {"level": "ERROR"},
+        "mailboxes": {"level": "INFO"},
+        "polling": {"level": "INFO"},
+    },
+}

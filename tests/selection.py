@@ -1,0 +1,50 @@
+"""Which tests run in which pass, and that CI skips none."""
+
+import os
+
+import pytest
+from django.db import connection
+
+DATABASE_FIXTURES = {"db", "transactional_db", "live_server"}
+
+
+def pytest_addoption(parser):
+    parser.addoption(
+        "--database-only",
+        action="store_true",
+        help="Leave out the tests that use no database, as a second pass need not repeat them.",
+    )
+
+
+def pytest_configure(config):
+    config.addinivalue_line("markers", "postgres: runs only on PostgreSQL")
+
+
+def pytest_collection_modifyitems(config, items):
+    config.hook.pytest_deselected(items=[item for item in items if not _is_wanted(item)])
+    items[:] = filter(_is_wanted, items)
+
+
+def _is_wanted(item):
+    if item.get_closest_marker("postgres"):
+        return connection.vendor == "postgresql"
+    if item.config.getoption("database_only"):
+        return item.get_closest_marker("django_db") or DATABASE_FIXTURES & set(item.fixturenames)
+    return True
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport():
+    return _fail_skip_in_ci((yield))
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_make_collect_report():
+    return _fail_skip_in_ci((yield))
+
+
+def _fail_skip_in_ci(report):
+    if os.environ.get("CI") and report.skipped and not hasattr(report, "wasxfail"):
+        report.outcome = "failed"
+        report.longrepr = f"CI must run every test. {report.longrepr[-1]}"
+    return report

@@ -1,0 +1,112 @@
+"""A private PostgreSQL.
+
+`python -m tests.servers.postgres COMMAND...` runs a command with DATABASE_URL pointing at one.
+"""
+
+import os
+import shutil
+import signal
+import subprocess
+import sys
+from functools import cache
+from pathlib import Path
+
+import psycopg
+
+from tests.servers import Account, free_port, wait_until
+
+
+@cache
+def _programs():
+    """The folder with the server's programs, which Debian keeps off PATH."""
+    if initdb := shutil.which("initdb"):
+        return Path(initdb).resolve().parent
+    installed = [path.parent for path in Path("/usr/lib/postgresql").glob("*/bin/initdb")]
+    return max(installed, key=lambda folder: float(folder.parent.name), default=None)
+
+
+class Postgres:
+    """Commits skip the disk unless `durable`. `settings` are those of postgresql.conf."""
+
+    host = "127.0.0.1"
+
+    def __init__(self, *, durable=False, settings=None):
+        self.port = free_port()
+        self.url = f"postgres://mailtide@{self.host}:{self.port}/postgres"
+        self._account = Account()
+        self._process = None
+        self._settings = {
+            "listen_addresses": self.host,
+            "port": self.port,
+            "unix_socket_directories": "",
+            "fsync": "on" if durable else "off",
+            "full_page_writes": "on" if durable else "off",
+            **(settings or {}),
+        }
+
+    @staticmethod
+    def available():
+        return _programs() is not None
+
+    def __enter__(self):
+        self.directory = self._account.make_directory("mailtide-postgres-")
+        try:
+            self._create_cluster()
+            self.start()
+        except BaseException:
+            self.__exit__()
+            raise
+        return self
+
+    def __exit__(self, *exception):
+        self.stop()
+        shutil.rmtree(self.directory, ignore_errors=True)
+
+    def start(self):
+        options = [f"--{name}={value}" for name, value in self._settings.items()]
+        self._process = self._run("postgres", "-D", "data", *options)
+        wait_until(self._accepts_connections, "PostgreSQL to start")
+
+    def stop(self):
+        """Drop every connection and shut down. The data stays."""
+        if self._process is not None:
+            self._process.send_signal(signal.SIGINT)
+            self._process.wait()
+            self._process = None
+
+    def restart(self):
+        self.stop()
+        self.start()
+
+    @property
+    def _log(self):
+        return self.directory / "postgres.log"
+
+    def _run(self, program, *arguments):
+        return self._account.popen([_programs() / program, *arguments], log=self._log)
+
+    def _create_cluster(self):
+        options = ["--username=mailtide", "--auth=trust", "--encoding=UTF8", "--locale=C"]
+        if self._run("initdb", "--no-sync", *options, "data").wait() != 0:
+            raise RuntimeError(f"initdb failed:\n{self._log.read_text()}")
+
+    def _accepts_connections(self):
+        if self._process.poll() is not None:
+            raise RuntimeError(f"PostgreSQL did not start:\n{self._log.read_text()}")
+        try:
+            psycopg.connect(self.url).close()
+        except psycopg.OperationalError:
+            return False
+        return True
+
+
+def run_with_database(command):
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # So that the server is stopped.
+    with Postgres() as postgres:
+        return subprocess.call(command, env={**os.environ, "DATABASE_URL": postgres.url})
+
+
+if __name__ == "__main__":
+    if not Postgres.available():
+        sys.exit("PostgreSQL is not installed: initdb was not found.")
+    sys.exit(run_with_database(sys.argv[1:]))
