@@ -1,0 +1,87 @@
+"""The message that a handler receives."""
+
+from dataclasses import dataclass, field
+from datetime import datetime
+from email.message import EmailMessage
+from functools import cached_property
+
+from polling import mime
+
+
+@dataclass(frozen=True, kw_only=True)
+class Message:
+    """One stored message. Whatever comes from `raw` is parsed on first use, and never raises."""
+
+    id: str
+    mailbox_id: int
+    workspace_id: int
+    raw: bytes = field(repr=False)
+    received_at: datetime
+    attempt: int
+
+    @cached_property
+    def email(self) -> EmailMessage:
+        """The standard library's view, for headers and parts that have no field here."""
+        return mime.parse_email(self.raw)
+
+    @cached_property
+    def subject(self) -> str:
+        return self._headers.get("Subject")
+
+    @cached_property
+    def from_address(self) -> str:
+        """The sender's bare address, or "" if there is none."""
+        return self._headers.from_address
+
+    @cached_property
+    def to(self) -> list[str]:
+        return self._headers.addresses("To")
+
+    @cached_property
+    def cc(self) -> list[str]:
+        return self._headers.addresses("Cc")
+
+    @cached_property
+    def reply_to(self) -> list[str]:
+        return self._headers.addresses("Reply-To")
+
+    @cached_property
+    def date(self) -> datetime | None:
+        """When the sender says it was written, or None if that is missing or impossible."""
+        return self._headers.date
+
+    @cached_property
+    def message_id(self) -> str:
+        """With angle brackets, or "". Senders omit and reuse these, so identify by `id`."""
+        return self._headers.first_message_id("Message-ID")
+
+    @cached_property
+    def in_reply_to(self) -> str:
+        return self._headers.first_message_id("In-Reply-To")
+
+    @cached_property
+    def references(self) -> list[str]:
+        return self._headers.message_ids("References")
+
+    @cached_property
+    def text(self) -> str:
+        """The body as plain text, made from the HTML if the sender gave none."""
+        return mime.body_text(self._root)
+
+    @cached_property
+    def html(self) -> str:
+        """The HTML body as it was sent, not sanitised, or "" if there is none."""
+        return mime.body_html(self._root)
+
+    @cached_property
+    def attachments(self) -> list[mime.Attachment]:
+        """Attached files and messages and inline images, under safe and distinct names."""
+        return mime.find_attachments(self._root)
+
+    @cached_property
+    def _headers(self) -> mime.Headers:
+        return mime.read_headers(self.raw)
+
+    @cached_property
+    def _root(self) -> mime.Part:
+        return mime.parse(self.raw)

@@ -1,0 +1,74 @@
+"""Bare addresses from an address header.
+
+`email.utils.getaddresses` recurses on comments and, depending on the patch release, gives up on
+a whole header for one fault.
+"""
+
+import re
+from collections.abc import Iterator
+
+_TOKEN = re.compile(r'"(?:[^"\\]++|\\.)*+"|\\.|[^\s"\\()<>,;:\[]++|\[[\w.:]*+\]|\s++|.', re.DOTALL)
+_COMMENT_MARK = re.compile(r'\\.|["()]', re.DOTALL)
+_ADDRESS = re.compile(r'(?:"(?:[^"\\]|\\.)*+"|[^\s"@\\]++)++@[^\s"@\\]++')
+_ENCODED_WORD = re.compile(r"=\?[^?\s]++\?[BbQq]\?[^?]*+\?=")
+
+
+def find_addresses(header: str) -> list[str]:
+    """Return each local@domain in order, without names, comments or group labels."""
+    # Encoded words are names, whatever punctuation they hold.
+    header = _without_comments(_ENCODED_WORD.sub(" ", header))
+    return [address for entry in _entries(header) for address in _addresses_in(entry)]
+
+
+def _without_comments(header: str) -> str:
+    """Drop comments, which nest. One that is never closed stays as text."""
+    kept = []
+    depth = position = opened_at = 0
+    quoted = False
+    for mark in _COMMENT_MARK.finditer(header):
+        if mark[0] == '"' and not depth:
+            quoted = not quoted
+        elif mark[0] == "(" and not quoted:
+            opened_at = opened_at if depth else mark.start()
+            depth += 1
+        elif mark[0] == ")" and depth:
+            depth -= 1
+            if not depth:
+                kept.append(header[position:opened_at])
+                position = mark.end()
+    return " ".join([*kept, header[position:]])
+
+
+def _entries(header: str) -> Iterator[list[str]]:
+    """Yield the tokens of each entry: those in angle brackets if it has any, else all."""
+    tokens: list[str] = []
+    for token in _TOKEN.findall(header):
+        if token in ("<", ":"):
+            tokens = []  # What came before is a name, a group's label or a source route.
+        elif token in (">", ",", ";"):
+            yield tokens
+            tokens = []
+        else:
+            tokens.append(" " if token.isspace() or token in ('"', "(", ")") else token)
+    yield tokens
+
+
+def _addresses_in(tokens: list[str]) -> list[str]:
+    words: list[list[str]] = [[]]
+    after_blank = False
+    for token in tokens:
+        if token == " ":
+            after_blank = bool(words[-1])
+            continue
+        # The obsolete syntax allows blanks around the "@".
+        if after_blank and not (words[-1][-1].endswith("@") or token.startswith("@")):
+            words.append([])
+        words[-1].append(token)
+        after_blank = False
+    candidates = (_unquoted("".join(word)) for word in words)
+    return [word for word in candidates if word.isprintable() and _ADDRESS.fullmatch(word)]
+
+
+def _unquoted(word: str) -> str:
+    """Outlook puts single quotes around a whole address."""
+    return word[1:-1] if word.startswith("'") and word.endswith("'") else word

@@ -1,0 +1,156 @@
+"""Bytes to text, when the charset label may be missing, unknown or wrong."""
+
+import codecs
+import re
+from contextlib import suppress
+from encodings.aliases import aliases
+
+import webencodings
+
+_WESTERN = "cp1252"
+_SURROGATE = re.compile("[\ud800-\udfff]")
+_LABEL_PUNCTUATION = re.compile(r"[^a-z0-9]")
+
+# UTF-32 comes first, because its little-endian mark begins with UTF-16's.
+_BYTE_ORDER_MARKS = {
+    codecs.BOM_UTF32_LE: "utf-32",
+    codecs.BOM_UTF32_BE: "utf-32",
+    codecs.BOM_UTF16_LE: "utf-16",
+    codecs.BOM_UTF16_BE: "utf-16",
+}
+
+# Labels that browsers, and so webencodings, refuse or lack. Python's own table is never asked
+# directly, because it also has codecs that are not charsets, such as zlib and punycode.
+_NOT_CHARSETS = ("_codec", "rot_13", "mbcs")
+_MAIL_LABELS = {
+    _LABEL_PUNCTUATION.sub("", label): codec
+    for alias, codec in aliases.items()
+    for label in (alias, codec)
+    if not codec.endswith(_NOT_CHARSETS)
+} | {
+    "cp874": "cp874",
+    "cp50220": "iso2022_jp",
+    "cp50221": "iso2022_jp",
+    "cp51932": "euc_jp",
+    "unicode20utf7": "utf_7",
+    "windows936": "gbk",
+    "windows950": "big5",
+}
+
+# Senders name the standard and use a vendor's extension of it.
+_SUPERSETS = {
+    "ascii": ("utf-8",),
+    "big5": ("cp950", "big5hkscs"),
+    "big5hkscs": ("cp950", "big5hkscs"),
+    "euc_jp": ("euc_jp", "euc_jis_2004"),
+    "euc_kr": ("cp949",),
+    "gb2312": ("gb18030",),
+    "gbk": ("gb18030",),
+    "iso2022_jp": ("iso2022_jp_ext", "iso2022_jp_2"),
+    "iso8859-1": (_WESTERN,),
+    "shift_jis": ("cp932",),
+}
+_JAPANESE_ESCAPES = (b"\x1b$B", b"\x1b$@")
+_EXTRA_BYTES_THAT_PROVE_UTF8 = 4
+
+
+def clean(text: str) -> str:
+    """Remove NULs and lone surrogates, which databases and JSON encoders refuse."""
+    text = text.replace("\x00", "")
+    return text if text.isascii() else _SURROGATE.sub("", text)
+
+
+def decode(data: bytes, label: str = "") -> str:
+    """Return clean text, trusting the label only as far as the bytes agree with it."""
+    return clean(_decode(data, label)).removeprefix("\ufeff")
+
+
+def is_known(label: str) -> bool:
+    return _codec_for(label) is not None
+
+
+def _decode(data: bytes, label: str) -> str:
+    for mark, marked_codec in _BYTE_ORDER_MARKS.items():
+        if data.startswith(mark):
+            return data.decode(marked_codec, "replace")
+
+    codec = _codec_for(label) or "utf-8"
+    if codec.startswith(("utf-16", "utf-32")):
+        return _decode_wide(data, codec)
+    if data.isascii():
+        if any(escape in data for escape in _JAPANESE_ESCAPES) and "2022" not in codec:
+            codec = "iso2022_jp"
+    elif _is_utf8(data, codec):
+        return data.decode()
+
+    candidates = _SUPERSETS.get(codec, (codec,))
+    for candidate in candidates:
+        # Python's ISO-2022 decoders raise RuntimeError on some escape sequences.
+        with suppress(UnicodeError, RuntimeError):
+            return data.decode(candidate)
+    return _decode_damaged(data, candidates[0])
+
+
+def _codec_for(label: str) -> str | None:
+    if not label:
+        return None
+    label = clean(label).strip("\"' \t").lower()
+    bare_label = _LABEL_PUNCTUATION.sub("", label.removeprefix("x-"))
+    if bare_label == "utf16":
+        return "utf-16"  # To browsers this label means little-endian.
+    encoding = webencodings.lookup(label)
+    if encoding and encoding.name not in ("replacement", "x-user-defined"):
+        return codecs.lookup(encoding.codec_info.name).name
+    with suppress(KeyError, LookupError):
+        return codecs.lookup(_MAIL_LABELS[bare_label]).name
+    return None
+
+
+def _is_utf8(data: bytes, labelled_codec: str) -> bool:
+    """Valid UTF-8 is rarely an accident, except in a word or two of a non-Latin script."""
+    try:
+        extra_bytes = len(data) - len(data.decode())
+    except UnicodeError:
+        return False
+    is_western = labelled_codec in (_WESTERN, "iso8859-1", "iso8859-15")
+    return is_western or extra_bytes >= _EXTRA_BYTES_THAT_PROVE_UTF8
+
+
+def _decode_wide(data: bytes, codec: str) -> str:
+    """Read UTF-16 or UTF-32 that has no byte order mark."""
+    if b"\x00" not in data and b" " in data:
+        # A space in either would have brought a zero byte, so the label is probably wrong.
+        with suppress(UnicodeError):
+            return data.decode()
+    if codec in ("utf-16", "utf-32"):
+        width = 2 if codec == "utf-16" else 4
+        little_endian = data[width - 1 :: width].count(0) > data[::width].count(0)
+        codec += "-le" if little_endian else "-be"
+    return data.decode(codec, "replace")
+
+
+def _decode_damaged(data: bytes, codec: str) -> str:
+    with suppress(UnicodeError):
+        return data.decode()
+    if codec.startswith("iso2022_jp"):
+        return _decode_windows_jis(data)
+    if codec != "utf-8":
+        with suppress(UnicodeError, RuntimeError):
+            return data.decode(codec, "replace")
+
+    text = data.decode("utf-8", "replace")
+    damaged = text.count("\ufffd")
+    intact = len(text) - len(text.encode("ascii", "ignore")) - damaged
+    return text if intact >= damaged else data.decode(_WESTERN, "replace")
+
+
+def _decode_windows_jis(data: bytes) -> str:
+    """Read what Windows labels ISO-2022-JP: Shift JIS, or JIS with extras such as ① and ㈱."""
+    if b"\x1b" not in data:
+        return data.decode("cp932", "replace")
+    # JIS X 0213 has those extras in the same places.
+    with suppress(UnicodeError, RuntimeError):
+        return data.replace(b"\x1b$B", b"\x1b$(Q").decode("iso2022_jp_2004")
+    with suppress(UnicodeError, RuntimeError):
+        return data.decode("iso2022_jp_ext", "replace")
+    return data.decode("ascii", "replace")

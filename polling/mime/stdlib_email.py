@@ -1,0 +1,91 @@
+"""A standard `EmailMessage` whose headers can be read whatever they hold."""
+
+import re
+from contextlib import suppress
+from email.headerregistry import AddressHeader, BaseHeader, HeaderRegistry
+from email.message import EmailMessage
+from email.parser import BytesParser
+from email.policy import EmailPolicy
+from typing import Any
+
+from polling.mime import limits
+from polling.mime.header_block import repair
+from polling.mime.headers import Headers
+
+
+def parse_email(raw: bytes) -> EmailMessage:
+    raw = repair(raw)
+    try:
+        message = _parse(raw, headers_only=False)
+    except Exception:  # Past a limit, or one of the parser's own many errors.
+        message = _parse(raw, headers_only=True)
+    for part in message.walk():
+        part.policy = _FORGIVING
+        part.__class__ = EmailMessage  # The limits are for parsing, not for the user's edits.
+    return message
+
+
+class _PastLimit(Exception):
+    pass
+
+
+class _BoundedMessage(EmailMessage):
+    depth = 0
+
+    def attach(self, payload: Any) -> None:
+        if self.depth >= limits.MAX_DEPTH:
+            raise _PastLimit
+        payload.depth = self.depth + 1
+        super().attach(payload)
+
+
+def _parse(raw: bytes, headers_only: bool) -> EmailMessage:
+    parts = 0
+
+    def new_part(policy: Any) -> EmailMessage:
+        nonlocal parts
+        parts += 1
+        if parts > limits.MAX_PARTS:
+            raise _PastLimit
+        return _BoundedMessage(policy)
+
+    # The parser asks for Content-Type again and again, and needs no more than its text.
+    policy: Any = EmailPolicy(header_factory=_shortened)
+    return BytesParser(new_part, policy=policy).parsebytes(raw, headersonly=headers_only)
+
+
+def _shortened(name: str, value: str) -> str:
+    if name.lower().startswith("content-"):
+        return value[: limits.MAX_STDLIB_CONTENT_HEADER_CHARS]
+    return value[: limits.MAX_STDLIB_HEADER_CHARS]
+
+
+class _ForgivingRegistry(HeaderRegistry):
+    def __call__(self, name: str, value: Any) -> BaseHeader:
+        if not isinstance(value, str):
+            return super().__call__(name, value)
+        value = _shortened(name, value)
+        with suppress(Exception):  # The header parsers raise errors of every kind.
+            return self._encodable(name, value)
+        with suppress(Exception):
+            return self._encodable(name, self._simplified(name, value))
+        return super().__call__(name, "")
+
+    def _encodable(self, name: str, value: str) -> BaseHeader:
+        header = super().__call__(name, value)
+        header.encode()
+        return header
+
+    def _simplified(self, name: str, value: str) -> str:
+        """What our own parsers can read of a value that the standard one cannot."""
+        headers = Headers([(b"value", value.encode(errors="surrogateescape"))])
+        if issubclass(self[name], AddressHeader):
+            return ", ".join(headers.addresses("value"))
+        if name.lower() == "message-id":
+            return re.sub(r"[\[\]]", "", headers.first_message_id("value"))
+        if name.lower().startswith("content-"):
+            return re.split(r"[;(]", value)[0]
+        return headers.get("value")
+
+
+_FORGIVING = EmailPolicy(header_factory=_ForgivingRegistry(), refold_source="none")

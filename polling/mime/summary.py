@@ -1,0 +1,21 @@
+"""What is stored beside a message for list pages."""
+
+from typing import NamedTuple
+
+from polling.mime.header_block import read_headers
+
+
+class Summary(NamedTuple):
+    subject: str
+    from_address: str
+    message_id: str
+
+
+def summarize(raw: bytes) -> Summary:
+    """Return the same values as `Message`, without parsing the body."""
+    headers = read_headers(raw)
+    return Summary(
+        subject=headers.get("Subject"),
+        from_address=headers.from_address,
+        message_id=headers.first_message_id("Message-ID"),
+    )
