@@ -2,16 +2,30 @@
 
 import os
 
-from config import data, environment
+from config import CHECKOUT, data, demo, environment
 
-DATA_DIR = data.data_folder()
+_environ = demo.environment(os.environ) if os.environ.get("MAILTIDE_DEMO") == "1" else os.environ
 
 DEBUG = False
-SECRET_KEY = os.environ.get("MAILTIDE_SECRET_KEY") or data.secret_key(DATA_DIR)
-DATABASES = {"default": environment.database(os.environ.get("DATABASE_URL"), DATA_DIR)}
-MAILTIDE = environment.mailtide_setting(os.environ)
+DATA_DIR = data.folder(_environ)
+SECRET_KEY = _environ.get("MAILTIDE_SECRET_KEY") or data.secret_key(DATA_DIR)
+DATABASES = {"default": environment.database(_environ)}
+MAILTIDE = environment.mailtide_setting(_environ)
 
 ALLOWED_HOSTS = ["localhost", "127.0.0.1", "[::1]"]
+
+if _site := environment.site_url(_environ):
+    ALLOWED_HOSTS.append(str(_site.hostname))
+    CSRF_TRUSTED_ORIGINS = [_site.geturl()]
+    CSRF_COOKIE_SECURE = SESSION_COOKIE_SECURE = True
+    SECURE_PROXY_SSL_HEADER = ("HTTP_X_FORWARDED_PROTO", "https")
+    SECURE_SSL_REDIRECT = True
+    SECURE_SSL_HOST = _site.netloc
+    # Monitors on this machine do not go through the proxy.
+    SECURE_REDIRECT_EXEMPT = [r"^mailtide/(health|metrics)/?$"]
+    SECURE_HSTS_SECONDS = 365 * 24 * 3600
+    # HSTS for subdomains and browsers' preload lists is for the domain's owner to choose.
+    SILENCED_SYSTEM_CHECKS = ["security.W005", "security.W021"]
 
 INSTALLED_APPS = [
     "django.contrib.admin",
@@ -43,7 +57,7 @@ DEFAULT_AUTO_FIELD = "django.db.models.BigAutoField"
 TEMPLATES = [
     {
         "BACKEND": "django.template.backends.django.DjangoTemplates",
-        "DIRS": [data.CHECKOUT / "templates"],
+        "DIRS": [CHECKOUT / "templates"],
         "APP_DIRS": True,
         "OPTIONS": {
             "context_processors": [
@@ -62,7 +76,7 @@ AUTH_PASSWORD_VALIDATORS = [
 ]
 
 USE_TZ = True
-TIME_ZONE = os.environ.get("MAILTIDE_TIME_ZONE") or "UTC"
+TIME_ZONE = environment.time_zone(_environ)
 
 # The few static files are served from the apps, so an upgrade needs no collectstatic.
 STATIC_URL = "static/"
@@ -81,7 +95,6 @@ Q_CLUSTER = {
     "max_attempts": 1,
     "save_limit": -1,
     "queue_limit": 3,
-    "log_level": "WARNING",
 }
 
 LOGGING = {
@@ -97,6 +110,7 @@ LOGGING = {
     "root": {"handlers": ["console"], "level": "WARNING"},
     "loggers": {
         "django": {"level": "ERROR"},
+        "config": {"level": "INFO"},
         "mailboxes": {"level": "INFO"},
         "polling": {"level": "INFO"},
     },

@@ -1,0 +1,55 @@
+"""Made-up mail for the demo."""
+
+import random
+from email.message import EmailMessage
+from email.utils import formatdate, make_msgid
+
+# Sender, subject, text and the name of an attachment.
+SAMPLES = [
+    (
+        "Purchasing <purchasing@example.org>",
+        "Where is order {number}?",
+        "Order {number} was due on Tuesday and has not arrived. Could you send a tracking link?",
+        None,
+    ),
+    (
+        "Accounts Payable <accounts@example.org>",
+        "Invoice {number} was charged twice",
+        "Our statement shows two charges for invoice {number}. Both lines are attached.",
+        "statement.csv",
+    ),
+    (
+        "IT Desk <it@example.org>",
+        "Cannot sign in since this morning",
+        "Three of our staff see error {number} when they sign in. A new password did not help.",
+        None,
+    ),
+    (
+        "Einkauf <einkauf@example.org>",
+        "Rückfrage zur Bestellung {number}",
+        "Können Sie die Lieferadresse für die Bestellung {number} noch ändern? Vielen Dank!",
+        None,
+    ),
+    (
+        "Warehouse <warehouse@example.com>",
+        "Return {number} has arrived",
+        "The parcel for return {number} came in undamaged. The refund can go out.",
+        None,
+    ),
+]
+
+
+def compose(recipient: str) -> bytes:
+    sender, subject, text, attachment = random.choice(SAMPLES)
+    number = random.randrange(10_000, 100_000)
+    email = EmailMessage()
+    email["From"] = sender
+    email["To"] = recipient
+    email["Subject"] = subject.format(number=number)
+    email["Date"] = formatdate()
+    email["Message-ID"] = make_msgid(domain="example.org")
+    email.set_content(text.format(number=number))
+    if attachment:
+        rows = "invoice,amount\n" + f"{number},149.00\n" * 2
+        email.add_attachment(rows, subtype="csv", filename=attachment)
+    return email.as_bytes()

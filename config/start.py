@@ -1,0 +1,92 @@
+"""What bin/start does once the dependencies are installed."""
+
+import contextlib
+import os
+import secrets
+import shlex
+import socket
+import sys
+
+import django
+from django.conf import settings
+from django.contrib.auth import get_user_model
+from django.core.exceptions import ImproperlyConfigured
+from django.core.management import CommandError, call_command
+from django.db import OperationalError, connections
+
+from config import CHECKOUT, environment
+from config.supervisor import ProgramEnded, Supervisor
+
+
+def main(*, demo: bool) -> None:
+    os.environ.setdefault("DJANGO_SETTINGS_MODULE", "config.settings")
+    os.environ["MAILTIDE_DEMO"] = "1" if demo else ""
+    try:
+        with contextlib.suppress(KeyboardInterrupt), Supervisor() as supervisor:
+            _start(supervisor, demo=demo)
+            supervisor.watch()
+    except (CommandError, ImproperlyConfigured, ProgramEnded) as error:
+        sys.exit(str(error))
+    except OperationalError as error:
+        sys.exit(f"Cannot use the database. Check DATABASE_URL, if it is set.\n{error}")
+
+
+def _start(supervisor: Supervisor, *, demo: bool) -> None:
+    port = environment.port(os.environ)
+    manage = f"{'MAILTIDE_DEMO=1 ' if demo else ''}.venv/bin/python manage.py"
+    with _listen(port) as listener:
+        django.setup()
+        call_command("migrate", verbosity=0, skip_checks=False)
+        if demo:
+            from config.demo.scenario import start_demo  # Models need django.setup().
+
+            notes = start_demo(supervisor)
+        else:
+            notes = f"Add a mailbox there, or with: {manage} add_mailbox ADDRESS --host HOST"
+        sign_in = ensure_admin(manage)
+        connections.close_all()
+        supervisor.start("web server", _gunicorn(listener), pass_fds=[listener.fileno()])
+    supervisor.start("cluster", [sys.executable, str(CHECKOUT / "manage.py"), "run_cluster"])
+
+    site = environment.site_url(os.environ)
+    url = f"http://127.0.0.1:{port}/" + (f", behind {site.geturl()}/" if site else "")
+    footer = f"Data is in {settings.DATA_DIR}. Ctrl-C stops everything."
+    print(f"\nMailtide is running at {url}", sign_in, notes, footer, sep="\n\n", flush=True)
+
+
+def _listen(port: int) -> socket.socket:
+    """Bound here and handed to gunicorn, so a busy port is found before anything is changed."""
+    try:
+        return socket.create_server(("127.0.0.1", port))
+    except OSError as error:
+        raise ImproperlyConfigured(
+            f"Cannot listen on port {port}: {os.strerror(error.errno or 0)}. "
+            "Stop the program that uses it, or set MAILTIDE_PORT to another port."
+        ) from None
+
+
+def ensure_admin(manage: str) -> str:
+    """Create the first administrator if there is none, and say how to sign in."""
+    users = get_user_model().objects
+    if admin := users.filter(is_superuser=True).order_by("pk").first():
+        return f"Forgot the password? Run: {manage} changepassword {shlex.quote(admin.username)}"
+    if users.filter(username="admin").exists():
+        return f"There is no administrator. Run: {manage} createsuperuser"
+    password = secrets.token_urlsafe(15)
+    users.create_superuser("admin", password=password)
+    return (
+        f"  Username: admin\n  Password: {password}\n\n"
+        f"The password is shown only now. To change it: {manage} changepassword admin"
+    )
+
+
+def _gunicorn(listener: socket.socket) -> list[str]:
+    return [
+        *(sys.executable, "-m", "gunicorn", "config.wsgi"),
+        f"--bind=fd://{listener.fileno()}",
+        f"--pythonpath={CHECKOUT}",
+        "--threads=8",  # A connection test may wait on a slow mail server.
+        "--graceful-timeout=2",
+        "--log-level=warning",
+        "--no-control-socket",
+    ]
