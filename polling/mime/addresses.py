@@ -70,5 +70,7 @@ def _addresses_in(tokens: list[str]) -> list[str]:
 
 
 def _unquoted(word: str) -> str:
-    """Outlook puts single quotes around a whole address."""
+    """Outlook writes 'a@example.org' and [mailto:a@example.org]."""
+    if "@[" not in word:
+        word = word.strip("[]")
     return word[1:-1] if word.startswith("'") and word.endswith("'") else word

@@ -9,6 +9,7 @@ import webencodings
 
 _WESTERN = "cp1252"
 _SURROGATE = re.compile("[\ud800-\udfff]")
+_AFTER_LABEL = re.compile(r"[(,;]")
 _LABEL_PUNCTUATION = re.compile(r"[^a-z0-9]")
 
 # UTF-32 comes first, because its little-endian mark begins with UTF-16's.
@@ -94,7 +95,7 @@ def _decode(data: bytes, label: str) -> str:
 def _codec_for(label: str) -> str | None:
     if not label:
         return None
-    label = clean(label).strip("\"' \t").lower()
+    label = _AFTER_LABEL.split(clean(label), maxsplit=1)[0].strip("\"' \t").lower()
     bare_label = _LABEL_PUNCTUATION.sub("", label.removeprefix("x-"))
     if bare_label == "utf16":
         return "utf-16"  # To browsers this label means little-endian.

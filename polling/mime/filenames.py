@@ -28,9 +28,10 @@ class FileNamer:
     def name(self, suggested: str, content_type: str) -> str:
         stem, extension = _stem_and_extension(suggested, content_type)
         name = _fit(stem, extension)
-        original = _folded(name)
+        # Long names that differ only near the end are numbered as one series.
+        series = _folded(_fit(stem, f" (9999){extension}"))
         while _folded(name) in self._taken:
-            number = self._last_number[original] = self._last_number.get(original, 1) + 1
+            number = self._last_number[series] = self._last_number.get(series, 1) + 1
             name = _fit(stem, f" ({number}){extension}")
         self._taken.add(_folded(name))
         return name
@@ -46,9 +47,7 @@ def _stem_and_extension(suggested: str, content_type: str) -> tuple[str, str]:
     name = _FORBIDDEN.sub("_", unicodedata.normalize("NFC", name))
     name = re.sub(r"\.{2,}", ".", re.sub(r"\s", " ", name)).rstrip(". ")
     if not name:
-        return "attachment", _TYPES.guess_extension(content_type, strict=False) or _other(
-            content_type
-        )
+        return "attachment", _usual_extension(content_type)
 
     stem, dot, extension = name.rpartition(".")
     if not dot or len(extension) > _LONGEST_EXTENSION:
@@ -57,7 +56,9 @@ def _stem_and_extension(suggested: str, content_type: str) -> tuple[str, str]:
     return stem.lstrip(".- ") or "attachment", dot + extension
 
 
-def _other(content_type: str) -> str:
+def _usual_extension(content_type: str) -> str:
+    if extension := _TYPES.guess_extension(content_type, strict=False):
+        return extension
     if content_type == "text/calendar":
         return ".ics"
     return ".txt" if content_type.startswith(("text/", "message/")) else ".bin"

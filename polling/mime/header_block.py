@@ -16,6 +16,7 @@ _ESSENTIAL_FIELD = re.compile(
 )
 # How far to look for more headers after a stray line, and for the first part's charset.
 _LOOKAHEAD = 4096
+_MOST_STRAY_LINES = 50
 
 
 def repair(raw: bytes) -> bytes:
@@ -38,6 +39,7 @@ def split_headers(data: bytes, start: int, end: int) -> tuple[Headers, int]:
     fields: list[tuple[bytes, bytes]] = []
     seen: set[bytes] = set()
     position = start
+    strays = 0
     for _ in range(MAX_HEADERS):
         if field := _FIELD.match(data, position, end):
             fields.append((field[1], field[2][:MAX_HEADER_BYTES]))
@@ -46,11 +48,13 @@ def split_headers(data: bytes, start: int, end: int) -> tuple[Headers, int]:
         elif blank_line := _BLANK_LINE.match(data, position, end):
             position = blank_line.end()
             break
-        elif fields and _headers_resume(data, position, end, seen):
-            # The sender folded a header without indenting it.
+        elif strays < _MOST_STRAY_LINES and _headers_resume(data, position, end, seen):
+            strays += 1
             next_line = data.index(b"\n", position, end) + 1
-            name, value = fields[-1]
-            fields[-1] = name, (value + b"\n " + data[position : next_line - 1])[:MAX_HEADER_BYTES]
+            if fields:  # The sender folded a header without indenting it.
+                name, value = fields.pop()
+                value += b"\n " + data[position : next_line - 1]
+                fields.append((name, value[:MAX_HEADER_BYTES]))
             position = next_line
         else:
             break  # The blank line before the body is missing.

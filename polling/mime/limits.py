@@ -17,5 +17,8 @@ MAX_HEADER_BYTES = 256 * 1024
 MAX_STDLIB_HEADER_CHARS = 16 * 1024
 MAX_STDLIB_CONTENT_HEADER_CHARS = 4 * 1024
 
+# HTML elements open at once. Past this they are all closed, and the text goes on.
+MAX_HTML_DEPTH = 500
+
 # What Linux, macOS and Windows all allow.
 MAX_FILENAME_BYTES = 255

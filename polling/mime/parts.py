@@ -22,6 +22,7 @@ _DELIMITER_TAIL = re.compile(rb"(--)?[ \t\r]*+(?:\n|\Z)")
 _META_CHARSET = re.compile(
     rb"""<(?:meta[^<>]{0,200}?charset|\?xml[^<>]{0,40}?encoding) ?= ?["']?([\w.:-]{1,40})""", re.I
 )
+_HTML_OPENING = re.compile(rb"\s*+<(?:!doctype html|html)", re.I)
 _META_SEARCH_BYTES = 8192
 _UNPARSED = "application/octet-stream"
 
@@ -30,7 +31,9 @@ _UNPARSED = "application/octet-stream"
 class Part:
     headers: Headers
     content_type: str
-    body: memoryview  # A view, so that nesting does not multiply the memory used.
+    # The body is source[span]. Copying it would multiply the memory used by the nesting depth.
+    source: bytes
+    span: slice
     children: list["Part"] = field(default_factory=list)
 
     def walk(self) -> Iterator["Part"]:
@@ -42,7 +45,7 @@ class Part:
     @cached_property
     def content(self) -> bytes:
         """The body with its transfer encoding undone."""
-        return decode_body(bytes(self.body), self.headers.get("Content-Transfer-Encoding"))
+        return decode_body(self.source[self.span], self.headers.get("Content-Transfer-Encoding"))
 
     @cached_property
     def text(self) -> str:
@@ -70,18 +73,18 @@ class Part:
 def parse(raw: bytes) -> Part:
     """Return the message's root part."""
     raw = repair(raw)
-    return _Parser(raw).read(0, len(raw), depth=0, default_type="text/plain")
+    return _Parser(raw, MAX_PARTS).read(0, len(raw), depth=0, default_type="text/plain")
 
 
 class _Parser:
-    def __init__(self, data: bytes) -> None:
+    def __init__(self, data: bytes, parts_left: int) -> None:
         self.data = data
-        self.parts_left = MAX_PARTS
+        self.parts_left = parts_left
 
     def read(self, start: int, end: int, depth: int, default_type: str) -> Part:
         self.parts_left -= 1
         headers, start = split_headers(self.data, start, end)
-        part = Part(headers, _content_type(headers) or default_type, self._view(start, end))
+        part = Part(headers, _content_type(headers) or default_type, self.data, slice(start, end))
         if not part.content_type.startswith("multipart/"):
             return part
         if depth >= MAX_DEPTH:
@@ -92,15 +95,25 @@ class _Parser:
         self._add_children(part, boundary, start, end, depth)
         if not part.children and (apparent := _APPARENT_BOUNDARY.search(self.data, start, end)):
             self._add_children(part, apparent[1], start, end, depth)
+        if not part.children and "base64" in headers.get("Content-Transfer-Encoding").lower():
+            self._add_encoded_children(part, boundary, depth)
         if not part.children:
-            part.content_type = "text/plain"
+            part.content_type = "text/html" if _HTML_OPENING.match(part.content) else "text/plain"
         return part
+
+    def _add_encoded_children(self, part: Part, boundary: bytes, depth: int) -> None:
+        """The standard forbids encoding a multipart, but some gateways do."""
+        inner = _Parser(b"\n" + part.content, self.parts_left)
+        inner._add_children(part, boundary, 1, len(inner.data), depth)
+        self.parts_left = inner.parts_left
 
     def _add_children(self, part: Part, boundary: bytes, start: int, end: int, depth: int) -> None:
         default_type = "message/rfc822" if part.content_type == "multipart/digest" else "text/plain"
         for child_start, child_end in self._spans(boundary, start, end):
             if self.parts_left <= 0:
-                part.children.append(Part(Headers([]), _UNPARSED, self._view(child_start, end)))
+                part.children.append(
+                    Part(Headers([]), _UNPARSED, self.data, slice(child_start, end))
+                )
                 return
             part.children.append(self.read(child_start, child_end, depth + 1, default_type))
 
@@ -124,9 +137,6 @@ class _Parser:
             child_start = tail.end()
         if child_start is not None and child_start < end:
             yield child_start, end
-
-    def _view(self, start: int, end: int) -> memoryview:
-        return memoryview(self.data)[start:end]
 
 
 def _content_type(headers: Headers) -> str:

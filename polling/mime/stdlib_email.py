@@ -2,13 +2,14 @@
 
 import re
 from contextlib import suppress
+from email.contentmanager import ContentManager, raw_data_manager
 from email.headerregistry import AddressHeader, BaseHeader, HeaderRegistry
 from email.message import EmailMessage
 from email.parser import BytesParser
 from email.policy import EmailPolicy
 from typing import Any
 
-from polling.mime import limits
+from polling.mime import charsets, limits
 from polling.mime.header_block import repair
 from polling.mime.headers import Headers
 
@@ -66,14 +67,15 @@ class _ForgivingRegistry(HeaderRegistry):
             return super().__call__(name, value)
         value = _shortened(name, value)
         with suppress(Exception):  # The header parsers raise errors of every kind.
-            return self._encodable(name, value)
+            return self._parsed(name, value)
         with suppress(Exception):
-            return self._encodable(name, self._simplified(name, value))
+            return self._parsed(name, self._simplified(name, value))
         return super().__call__(name, "")
 
-    def _encodable(self, name: str, value: str) -> BaseHeader:
+    def _parsed(self, name: str, value: str) -> BaseHeader:
         header = super().__call__(name, value)
-        header.encode()
+        if header != charsets.clean(header):
+            raise ValueError("The header holds a NUL or a lone surrogate.")
         return header
 
     def _simplified(self, name: str, value: str) -> str:
@@ -88,4 +90,20 @@ class _ForgivingRegistry(HeaderRegistry):
         return headers.get("value")
 
 
-_FORGIVING = EmailPolicy(header_factory=_ForgivingRegistry(), refold_source="none")
+class _ForgivingContentManager(ContentManager):
+    """Lets `get_content()` read text whose charset is unknown or wrong."""
+
+    def get_content(self, msg: Any, *args: Any, **kw: Any) -> Any:
+        if msg.get_content_maintype() == "text":
+            return charsets.decode(msg.get_payload(decode=True), msg.get_content_charset(""))
+        return raw_data_manager.get_content(msg, *args, **kw)
+
+    def set_content(self, msg: Any, obj: Any, *args: Any, **kw: Any) -> None:
+        raw_data_manager.set_content(msg, obj, *args, **kw)
+
+
+_FORGIVING = EmailPolicy(
+    header_factory=_ForgivingRegistry(),
+    content_manager=_ForgivingContentManager(),
+    refold_source="none",
+)
