@@ -131,10 +131,12 @@ def _decode_wide(data: bytes, codec: str) -> str:
 
 
 def _decode_damaged(data: bytes, codec: str) -> str:
+    if codec.startswith("iso2022_jp") and b"\x1b" in data:
+        return _decode_windows_jis(data)
     with suppress(UnicodeError):
         return data.decode()
-    if codec.startswith("iso2022_jp"):
-        return _decode_windows_jis(data)
+    if codec.startswith(("iso2022_jp", "euc_jp", "cp932")):
+        return _decode_any_japanese(data)
     if codec != "utf-8":
         with suppress(UnicodeError, RuntimeError):
             return data.decode(codec, "replace")
@@ -145,10 +147,14 @@ def _decode_damaged(data: bytes, codec: str) -> str:
     return text if intact >= damaged else data.decode(_WESTERN, "replace")
 
 
+def _decode_any_japanese(data: bytes) -> str:
+    """Japanese charsets are often sent under each other's labels. Take the one that fits best."""
+    readings = (data.decode(codec, "replace") for codec in ("euc_jp", "cp932"))
+    return min(readings, key=lambda text: text.count("\ufffd"))
+
+
 def _decode_windows_jis(data: bytes) -> str:
-    """Read what Windows labels ISO-2022-JP: Shift JIS, or JIS with extras such as ① and ㈱."""
-    if b"\x1b" not in data:
-        return data.decode("cp932", "replace")
+    """Read the ISO-2022-JP of Windows, which has extras such as ① and ㈱."""
     # JIS X 0213 has those extras in the same places.
     with suppress(UnicodeError, RuntimeError):
         return data.replace(b"\x1b$B", b"\x1b$(Q").decode("iso2022_jp_2004")

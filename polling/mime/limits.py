@@ -12,10 +12,11 @@ MAX_HEADERS = 5_000
 # Bytes of one header's value. The rest is cut off.
 MAX_HEADER_BYTES = 256 * 1024
 
-# Characters of one header as read from `Message.email`, and of a Content-* header there.
-# They are lower because the standard library's header parsers take quadratic time.
+# Characters of one header as read from `Message.email`. These are lower because the standard
+# library's header parsers take quadratic time. Past the second, a Content-* header is cut off
+# and an address header loses its display names.
 MAX_STDLIB_HEADER_CHARS = 16 * 1024
-MAX_STDLIB_CONTENT_HEADER_CHARS = 4 * 1024
+MAX_STDLIB_STRUCTURED_HEADER_CHARS = 4 * 1024
 
 # HTML elements open at once. Past this they are all closed, and the text goes on.
 MAX_HTML_DEPTH = 500

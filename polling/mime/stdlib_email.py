@@ -43,22 +43,29 @@ class _BoundedMessage(EmailMessage):
 def _parse(raw: bytes, headers_only: bool) -> EmailMessage:
     parts = 0
 
-    def new_part(policy: Any) -> EmailMessage:
+    def new_part() -> EmailMessage:
         nonlocal parts
         parts += 1
         if parts > limits.MAX_PARTS:
             raise _PastLimit
-        return _BoundedMessage(policy)
+        return _BoundedMessage(_AS_TEXT)
 
-    # The parser asks for Content-Type again and again, and needs no more than its text.
-    policy: Any = EmailPolicy(header_factory=_shortened)
-    return BytesParser(new_part, policy=policy).parsebytes(raw, headersonly=headers_only)
+    return BytesParser(new_part, policy=_AS_TEXT).parsebytes(raw, headersonly=headers_only)
 
 
 def _shortened(name: str, value: str) -> str:
     if name.lower().startswith("content-"):
-        return value[: limits.MAX_STDLIB_CONTENT_HEADER_CHARS]
+        return value[: limits.MAX_STDLIB_STRUCTURED_HEADER_CHARS]
     return value[: limits.MAX_STDLIB_HEADER_CHARS]
+
+
+def _read_params(name: str, value: str) -> None:
+    """Raise now if `get_filename()` and the like, which have a parser of their own, would."""
+    probe = EmailMessage(_AS_TEXT)
+    probe.set_raw(name, str(value))
+    probe.get_filename()
+    probe.get_boundary()
+    probe.get_content_charset()
 
 
 class _ForgivingRegistry(HeaderRegistry):
@@ -66,6 +73,8 @@ class _ForgivingRegistry(HeaderRegistry):
         if not isinstance(value, str):
             return super().__call__(name, value)
         value = _shortened(name, value)
+        if len(value) > limits.MAX_STDLIB_STRUCTURED_HEADER_CHARS and self._holds_addresses(name):
+            value = self._simplified(name, value)
         with suppress(Exception):  # The header parsers raise errors of every kind.
             return self._parsed(name, value)
         with suppress(Exception):
@@ -76,12 +85,17 @@ class _ForgivingRegistry(HeaderRegistry):
         header = super().__call__(name, value)
         if header != charsets.clean(header):
             raise ValueError("The header holds a NUL or a lone surrogate.")
+        if name.lower() in ("content-type", "content-disposition"):
+            _read_params(name, header)
         return header
+
+    def _holds_addresses(self, name: str) -> bool:
+        return issubclass(self[name], AddressHeader)
 
     def _simplified(self, name: str, value: str) -> str:
         """What our own parsers can read of a value that the standard one cannot."""
         headers = Headers([(b"value", value.encode(errors="surrogateescape"))])
-        if issubclass(self[name], AddressHeader):
+        if self._holds_addresses(name):
             return ", ".join(headers.addresses("value"))
         if name.lower() == "message-id":
             return re.sub(r"[\[\]]", "", headers.first_message_id("value"))
@@ -102,6 +116,8 @@ class _ForgivingContentManager(ContentManager):
         raw_data_manager.set_content(msg, obj, *args, **kw)
 
 
+# The parser asks for Content-Type again and again, and needs no more than its text.
+_AS_TEXT = EmailPolicy(header_factory=_shortened)
 _FORGIVING = EmailPolicy(
     header_factory=_ForgivingRegistry(),
     content_manager=_ForgivingContentManager(),
