@@ -1,0 +1,95 @@
+from collections.abc import Callable
+from typing import Any
+
+from django.contrib import admin
+from django.db.models import QuerySet
+from django.http import HttpRequest
+
+from mailboxes.admin.scope import ScopedAdmin, visible_workspaces
+from mailboxes.health import STATE_LABELS
+from mailboxes.models import Mailbox, Workspace
+from mailboxes.models.mailbox import HEALTH_FILTERS
+from mailboxes.options import MailboxForm
+from mailboxes.reasons import REASONS
+
+
+class HealthFilter(admin.SimpleListFilter):
+    title = parameter_name = "health"
+
+    def lookups(self, request: HttpRequest, model_admin: Any) -> list[tuple[str, str]]:
+        return list(STATE_LABELS.items())
+
+    def queryset(self, request: HttpRequest, queryset: QuerySet[Any]) -> QuerySet[Any]:
+        condition = HEALTH_FILTERS.get(self.value() or "")
+        return queryset.filter(condition) if condition else queryset
+
+
+@admin.register(Mailbox)
+class MailboxAdmin(ScopedAdmin):
+    form = MailboxForm
+    list_display = ["address", "state", "poll_failures", "reason", "next_try"]
+    list_filter = [HealthFilter, "poll_failure_class"]
+    list_select_related = ["server"]
+    search_fields = ["address"]
+    ordering = ["address"]
+    readonly_fields = ["summary"]
+    actions = ["reset_backoff", "poll_now", "pause", "resume"]
+
+    def get_fields(self, request: HttpRequest, obj: Mailbox | None = None) -> list[Any]:
+        if obj and not self.has_change_permission(request, obj):
+            return ["summary", "address", "server", "username", "mark_read", "move_to"]
+        options = ["address", "host", "port", "security", "username", "password"]
+        options += ["folders", "since", "mark_read", "move_to"]
+        return ["summary" if obj else "workspace", *options]
+
+    def formfield_for_foreignkey(self, db_field: Any, request: HttpRequest, **kwargs: Any) -> Any:
+        default = Workspace.objects.default()
+        choices = visible_workspaces(request)
+        return db_field.formfield(queryset=choices, initial=default)
+
+    def save_model(self, request: HttpRequest, obj: Mailbox, form: Any, change: bool) -> None:
+        form.store(by=request.user)
+
+    @admin.display(description="Health")
+    def state(self, mailbox: Mailbox) -> str:
+        return STATE_LABELS[mailbox.health.state]
+
+    @admin.display(description="State")
+    def summary(self, mailbox: Mailbox) -> str:
+        return f"{mailbox.health.summary} {mailbox.health.remedy}"
+
+    def reason(self, mailbox: Mailbox) -> str:
+        reason = mailbox.health.reason
+        return REASONS[reason].what_happened if reason else ""
+
+    @admin.display(ordering="next_poll_at")
+    def next_try(self, mailbox: Mailbox) -> Any:
+        return mailbox.health.next_poll_at
+
+    @admin.action(description="Reset backoff", permissions=["change"])
+    def reset_backoff(self, request: HttpRequest, chosen: QuerySet[Mailbox]) -> None:
+        self._apply(request, chosen, "Reset", lambda m: m.reset_backoff(by=request.user))
+
+    @admin.action(description="Poll now", permissions=["change"])
+    def poll_now(self, request: HttpRequest, chosen: QuerySet[Mailbox]) -> None:
+        active = chosen.filter(status=Mailbox.Status.ACTIVE)
+        self._apply(request, active, "Queued a poll of", Mailbox.poll_now)
+
+    @admin.action(description="Pause", permissions=["change"])
+    def pause(self, request: HttpRequest, chosen: QuerySet[Mailbox]) -> None:
+        self._apply(request, chosen, "Paused", lambda m: m.pause(by=request.user))
+
+    @admin.action(description="Resume", permissions=["change"])
+    def resume(self, request: HttpRequest, chosen: QuerySet[Mailbox]) -> None:
+        self._apply(request, chosen, "Resumed", lambda m: m.resume(by=request.user))
+
+    def _apply(
+        self,
+        request: HttpRequest,
+        chosen: QuerySet[Mailbox],
+        verb: str,
+        change: Callable[[Mailbox], None],
+    ) -> None:
+        for mailbox in chosen:
+            change(mailbox)
+        self.message_user(request, f"{verb} {len(chosen)} mailbox{'es' * (len(chosen) != 1)}.")

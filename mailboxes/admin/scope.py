@@ -1,0 +1,52 @@
+"""Staff see and act on only the workspaces that they belong to. Superusers see all."""
+
+from typing import TYPE_CHECKING, Any
+
+from django.contrib import admin
+from django.db.models import QuerySet
+from django.http import HttpRequest
+
+from mailboxes.models import Workspace
+
+if TYPE_CHECKING:
+    ModelAdmin = admin.ModelAdmin[Any]
+else:
+    ModelAdmin = admin.ModelAdmin
+
+
+def sees_all(request: HttpRequest) -> bool:
+    return bool(getattr(request.user, "is_superuser", False))
+
+
+def visible_workspaces(request: HttpRequest) -> QuerySet[Workspace]:
+    workspaces = Workspace.objects.all()
+    return workspaces if sees_all(request) else workspaces.filter(members=request.user.pk)
+
+
+def visible(request: HttpRequest, rows: QuerySet[Any], path: str = "workspace") -> QuerySet[Any]:
+    """`path` leads from a row to its workspace."""
+    return (
+        rows if sees_all(request) else rows.filter(**{f"{path}__in": visible_workspaces(request)})
+    )
+
+
+class ScopedAdmin(ModelAdmin):
+    workspace_path = "workspace"
+
+    def get_queryset(self, request: HttpRequest) -> QuerySet[Any]:
+        return visible(request, super().get_queryset(request), self.workspace_path)
+
+
+class RecordAdmin(ScopedAdmin):
+    """For rows that only Mailtide writes. The change permission allows their actions."""
+
+    show_full_result_count = False
+
+    def has_add_permission(self, request: HttpRequest) -> bool:
+        return False
+
+    def has_change_permission(self, request: HttpRequest, obj: Any = None) -> bool:
+        return obj is None and super().has_change_permission(request)
+
+    def has_delete_permission(self, request: HttpRequest, obj: Any = None) -> bool:
+        return False

@@ -1,0 +1,42 @@
+from typing import Any
+
+from django.contrib import admin
+from django.db.models import Count, QuerySet
+from django.http import HttpRequest
+
+from mailboxes.admin.scope import ModelAdmin, sees_all, visible
+from mailboxes.health import moment
+from mailboxes.models import Mailbox, Server
+
+
+@admin.register(Server)
+class ServerAdmin(ModelAdmin):
+    list_display = ["__str__", "security", "state", "mailbox_count", "max_polls"]
+    fields = ["host", "port", "security", "state", "max_polls"]
+    readonly_fields = ["host", "port", "security", "state"]
+    search_fields = ["host"]
+    ordering = ["host", "port"]
+
+    def get_queryset(self, request: HttpRequest) -> QuerySet[Server]:
+        mailboxes = visible(request, Mailbox.objects.all())
+        return Server.objects.filter(mailboxes__in=mailboxes).annotate(count=Count("mailboxes"))
+
+    def has_add_permission(self, request: HttpRequest) -> bool:
+        return False
+
+    def has_change_permission(self, request: HttpRequest, obj: Any = None) -> bool:
+        return sees_all(request)  # Workspaces share servers.
+
+    def has_delete_permission(self, request: HttpRequest, obj: Any = None) -> bool:
+        return False
+
+    @admin.display(description="Mailboxes", ordering="count")
+    def mailbox_count(self, server: Any) -> int:
+        return int(server.count)
+
+    @admin.display(ordering="unreachable_since")
+    def state(self, server: Server) -> str:
+        since = moment(server.unreachable_since)
+        if server.is_down:
+            return f"Down since {since}. Next probe {moment(server.next_probe_at)}."
+        return f"Not answering since {since}." if server.connect_failures else "Up"

@@ -1,0 +1,54 @@
+import ssl
+from typing import Any
+
+from django.conf import settings
+from django.core.checks import CheckMessage, Error
+from django.db import connection
+
+from mailboxes.conf import Settings, find_problems
+from mailboxes.network import tls_context
+
+
+def check_settings(**kwargs: Any) -> list[CheckMessage]:
+    if problems := find_problems():
+        hint = f"Times are in seconds. The keys are {', '.join(Settings.model_fields)}."
+        return [Error(problem, hint=hint, id="mailboxes.E001") for problem in problems]
+    try:
+        tls_context()
+    except (ssl.SSLError, PermissionError):
+        hint = "Point it at a readable file of PEM certificates."
+        return [Error("MAILTIDE['CA_FILE'] cannot be loaded.", hint=hint, id="mailboxes.E002")]
+    return []
+
+
+def check_database(**kwargs: Any) -> list[CheckMessage]:
+    problems: list[CheckMessage] = []
+    database = connection.settings_dict
+    on_sqlite = connection.vendor == "sqlite"
+    if not settings.USE_TZ or (on_sqlite and connection.timezone_name != "UTC"):
+        problems.append(
+            Error(
+                "Mailtide schedules by the database's clock, which needs times stored in UTC.",
+                hint="Set USE_TZ = True and leave TIME_ZONE out of DATABASES['default'].",
+                id="mailboxes.E003",
+            )
+        )
+    if not on_sqlite and connection.vendor != "postgresql":
+        problems.append(
+            Error(
+                f"Mailtide does not run on {connection.display_name}.",
+                hint="Use PostgreSQL or SQLite as the default database.",
+                id="mailboxes.E004",
+            )
+        )
+    mode = str(database["OPTIONS"].get("transaction_mode")).upper()
+    if on_sqlite and mode not in ("IMMEDIATE", "EXCLUSIVE"):
+        problems.append(
+            Error(
+                "SQLite needs IMMEDIATE transactions, or workers fail with 'database is locked'.",
+                hint="Set DATABASES['default']['OPTIONS'] = {'transaction_mode': 'IMMEDIATE', "
+                "'timeout': 30, 'init_command': 'PRAGMA journal_mode=WAL'}.",
+                id="mailboxes.E005",
+            )
+        )
+    return problems

@@ -1,0 +1,109 @@
+"""The `MAILTIDE` setting, typed and with its defaults. All times are in seconds."""
+
+from functools import cache
+from typing import Annotated, Any
+
+from django.conf import settings
+from django.core.exceptions import ImproperlyConfigured
+from django.core.signals import setting_changed
+from django.dispatch import receiver
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    ConfigDict,
+    Field,
+    FilePath,
+    HttpUrl,
+    IPvAnyNetwork,
+    PositiveInt,
+    ValidationError,
+    field_validator,
+    model_validator,
+)
+
+HOUR = 3600
+DAY = 24 * HOUR
+
+Seconds = Annotated[float, Field(gt=0, le=3650 * DAY)]
+
+
+class Section(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, hide_input_in_errors=True)
+
+
+class HandlerSettings(Section):
+    function: str
+    mailboxes: list[Annotated[str, AfterValidator(str.lower)]] | None = None
+    workspaces: list[str] | None = None
+
+    @model_validator(mode="before")
+    @classmethod
+    def accept_bare_path(cls, value: Any) -> Any:
+        return {"function": value} if isinstance(value, str) else value
+
+
+class Settings(Section):
+    HANDLERS: dict[Annotated[str, Field(min_length=1, max_length=100)], HandlerSettings] = {}
+    HANDLER_TIMEOUT: Seconds = 60
+    UNHANDLED_TIMEOUT: Seconds = 14 * DAY
+    BODY_RETENTION: Seconds | None = 30 * DAY
+
+    POLL_INTERVAL: Seconds = 180
+    POLL_TIMEOUT: Seconds = 60
+    BACKOFF_LADDER: list[Seconds] | None = Field(default=None, min_length=1)
+    MAX_RETRY_AFTER: Seconds = 30
+    MAX_MESSAGE_SIZE: PositiveInt = 64 * 1024 * 1024
+
+    ALLOWED_NETWORKS: list[IPvAnyNetwork] = []
+    CA_FILE: FilePath | None = None
+    ENCRYPTION_KEYS: list[Annotated[str, Field(min_length=32)]] = Field(default=[], repr=False)
+
+    WEBHOOK_URL: HttpUrl | None = Field(default=None, repr=False)
+    WEBHOOK_SECRET: str = Field(default="", repr=False)
+    # The URL is a secret. "API" in its name makes Django's error reports hide it.
+    SLACK_API_URL: HttpUrl | None = Field(default=None, repr=False)
+    NOTICE_EMAILS: list[str] = []
+
+    @field_validator("BACKOFF_LADDER")
+    @classmethod
+    def ladder_climbs(cls, ladder: list[float] | None) -> list[float] | None:
+        if ladder and ladder != sorted(ladder):
+            raise ValueError("each wait must be at least as long as the one before")
+        return ladder
+
+    @property
+    def ladder(self) -> list[float]:
+        """The wait after each failure in a row. The last one is the cap, and repeats."""
+        if self.BACKOFF_LADDER:
+            return self.BACKOFF_LADDER
+        waits = [self.POLL_INTERVAL]
+        while waits[-1] < HOUR:
+            waits.append(min(waits[-1] * 2, HOUR))
+        return waits
+
+
+def find_problems() -> list[str]:
+    """One sentence for each mistake in the setting. Values are left out: some are secret."""
+    try:
+        Settings.model_validate(getattr(settings, "MAILTIDE", {}))
+    except ValidationError as error:
+        return [
+            "MAILTIDE{}: {}.".format(
+                "".join(f"[{key!r}]" for key in problem["loc"]),
+                "Unknown key" if problem["type"] == "extra_forbidden" else problem["msg"],
+            )
+            for problem in error.errors()
+        ]
+    return []
+
+
+@cache
+def get_settings() -> Settings:
+    if problems := find_problems():
+        raise ImproperlyConfigured(" ".join(problems))
+    return Settings.model_validate(getattr(settings, "MAILTIDE", {}))
+
+
+@receiver(setting_changed)
+def _forget_settings(**kwargs: Any) -> None:
+    get_settings.cache_clear()

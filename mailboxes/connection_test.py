@@ -1,0 +1,83 @@
+"""Try a mailbox step by step. The only place where a server's own words are shown."""
+
+from collections.abc import Iterator
+from contextlib import closing
+from dataclasses import dataclass
+
+from mailboxes import network
+from mailboxes.accounts import account_of
+from mailboxes.classifier import causes, classify
+from mailboxes.conf import get_settings
+from mailboxes.deadline import Deadline
+from mailboxes.errors import ServerError
+from mailboxes.models import Mailbox
+from mailboxes.providers import open_session
+from mailboxes.providers.base import Account
+
+STEPS = ["resolve", "connect", "sign in", "list folders"]
+TIMEOUT = 25  # A web request may be waiting for the answer.
+
+
+@dataclass(frozen=True)
+class Step:
+    name: str
+    ok: bool
+    detail: str
+
+
+@dataclass(frozen=True)
+class ConnectionTest:
+    steps: list[Step]  # Up to and including the first that failed.
+
+    @property
+    def ok(self) -> bool:
+        return self.steps[-1].ok
+
+    def __bool__(self) -> bool:
+        return self.ok
+
+
+def run_connection_test(mailbox: Mailbox) -> ConnectionTest:
+    steps: list[Step] = []
+    account = None
+    try:
+        account = account_of(mailbox)
+        with Deadline(min(TIMEOUT, get_settings().POLL_TIMEOUT)) as deadline:
+            for name, (ok, detail) in zip(STEPS, _attempt(mailbox, account, deadline), strict=True):
+                steps.append(Step(name, ok, _printable(detail)))
+    except Exception as error:
+        name = STEPS[len(steps)] if account else "read credentials"
+        steps.append(Step(name, False, f"{classify(error)}{_server_words(error, account)}"))
+    return ConnectionTest(steps)
+
+
+def _attempt(mailbox: Mailbox, account: Account, deadline: Deadline) -> Iterator[tuple[bool, str]]:
+    addresses = network.resolve(account.host, deadline)
+    yield True, f"{account.host} is {', '.join(map(str, addresses))}"
+    with closing(open_session(account, deadline)) as session:
+        session.connect()
+        yield True, f"port {account.port}, {mailbox.server.get_security_display()}"
+        session.sign_in()
+        yield True, f"as {account.username}"
+        folders = session.folders()
+    known = {name.casefold() for name in folders}
+    missing = [name for name in mailbox.folders if name.casefold() not in known]
+    listing = ", ".join(folders)
+    yield (
+        not missing,
+        f"Not found: {', '.join(missing)}. There are: {listing}" if missing else listing,
+    )
+
+
+def _server_words(error: Exception, account: Account | None) -> str:
+    for link in causes(error):
+        if isinstance(link, ServerError) and link.words:
+            words = link.words
+            if account and account.password:
+                words = words.replace(account.password, "***")  # Some servers quote the command.
+            return f" The server said: {_printable(words[:500])}"
+    return ""
+
+
+def _printable(text: str) -> str:
+    return "".join(character if character.isprintable() else " " for character in text)

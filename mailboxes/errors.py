@@ -1,0 +1,57 @@
+"""What providers raise. No error's `str()` holds a server's words or a credential."""
+
+import traceback
+
+
+class Cancelled(Exception):
+    """We stopped the work ourselves."""
+
+
+class Unreachable(Exception):
+    """The cause happened before any credential was sent, so it says something of the server."""
+
+
+class KnownFailure(Exception):
+    """A failure that needs no classifying: whoever raises it names the reason."""
+
+    def __init__(self, reason: str) -> None:
+        super().__init__(reason)
+        self.reason = reason
+
+
+class OwnFault(KnownFailure):
+    """Something is wrong on our side, so the mailbox is not to blame."""
+
+
+class ServerError(Exception):
+    """A server's refusal. Only a connection test may show `words`."""
+
+    def __init__(
+        self, status: int | str, code: str = "", *, hint: float | None = None, words: str = ""
+    ) -> None:
+        super().__init__(status)
+        self.status = status
+        self.code = code
+        self.hint = hint
+        self.words = words
+
+
+class ImapError(ServerError):
+    """`status` is NO, BAD or BYE, and `code` the response code in brackets."""
+
+
+class ImapSignInError(ImapError):
+    pass
+
+
+class ImapFolderError(ImapError):
+    pass
+
+
+class HttpError(ServerError):
+    """`status` is the HTTP status, and `code` the reason code in the body."""
+
+
+def describe_safely(error: BaseException) -> str:
+    """Where an error was raised and its type, for logs. Its text may quote mail or a secret."""
+    return "".join(traceback.format_tb(error.__traceback__)) + type(error).__name__

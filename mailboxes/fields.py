@@ -1,0 +1,103 @@
+"""Form fields that read a mailbox's options as people type them and as programs pass them."""
+
+import re
+from contextlib import suppress
+from datetime import date, datetime, timedelta
+from ipaddress import ip_address
+from typing import Any
+
+from django import forms
+from django.core.exceptions import ValidationError
+from django.core.validators import RegexValidator
+from django.utils import timezone
+from django.utils.dateparse import parse_datetime
+
+ALL_MAIL = "all"
+
+_HOST_NAME = re.compile(r"[a-z0-9_-]+(\.[a-z0-9_-]+)*")
+
+single_line = RegexValidator(
+    r"[\0\r\n\ud800-\udfff]",
+    "This holds a line break or bytes that are not text. Remove them.",
+    inverse_match=True,
+)
+
+
+class SecretField(forms.CharField):
+    """Taken exactly as typed, and never shown again."""
+
+    widget = forms.PasswordInput(attrs={"autocomplete": "new-password"})
+    default_validators = [single_line]
+
+    def __init__(self, **kwargs: Any) -> None:
+        super().__init__(required=False, strip=False, **kwargs)
+
+
+class HostField(forms.CharField):
+    def to_python(self, value: Any) -> str:
+        host = (super().to_python(value) or "").lower().removesuffix(".")
+        if not host:
+            return ""
+        with suppress(ValueError):
+            return str(ip_address(host.strip("[]")))
+        with suppress(UnicodeError):
+            if _HOST_NAME.fullmatch(name := host.encode("idna").decode()):
+                return name
+        raise ValidationError("Give only a name or an IP address, such as imap.example.com.")
+
+
+class PortField(forms.IntegerField):
+    def __init__(self, **kwargs: Any) -> None:
+        super().__init__(required=False, min_value=1, max_value=65535, **kwargs)
+
+
+class FoldersField(forms.Field):
+    """A list of names, or one name a line."""
+
+    widget = forms.Textarea(attrs={"rows": 2})
+
+    def prepare_value(self, value: Any) -> Any:
+        return "\n".join(value) if isinstance(value, list) else value
+
+    def to_python(self, value: Any) -> list[str]:
+        names = value.splitlines() if isinstance(value, str) else value or []
+        if not isinstance(names, list | tuple) or not all(isinstance(n, str) for n in names):
+            raise ValidationError("Give a list of folder names.")
+        return list(dict.fromkeys(folder_name(name) for name in names if name.strip()))
+
+
+def folder_name(text: str) -> str:
+    single_line(name := text.strip())
+    if len(name) > 255:
+        raise ValidationError("A folder name can have at most 255 characters.")
+    return "INBOX" if name.upper() == "INBOX" else name
+
+
+class SinceField(forms.Field):
+    """A moment, `ALL_MAIL`, or None when left empty."""
+
+    def prepare_value(self, value: Any) -> Any:
+        if isinstance(value, datetime):
+            return timezone.localtime(value).isoformat(" ")
+        return value
+
+    def to_python(self, value: Any) -> datetime | str | None:
+        text = value.isoformat() if isinstance(value, date) else str(value or "").strip()
+        if not text:
+            return None
+        if text.lower() == ALL_MAIL:
+            return ALL_MAIL
+        since = _read_moment(text)
+        since = since if timezone.is_aware(since) else timezone.make_aware(since)
+        if since.year < 1980:
+            raise ValidationError("That is too long ago. Write 'all' to take all mail.")
+        if since > timezone.now() + timedelta(days=1):
+            raise ValidationError("That is in the future. Leave it empty to start from now.")
+        return since.replace(microsecond=0)
+
+
+def _read_moment(text: str) -> datetime:
+    with suppress(ValueError):
+        if moment := parse_datetime(text):
+            return moment
+    raise ValidationError("Write a date such as 2026-01-31, or 'all'.")

@@ -1,0 +1,27 @@
+from typing import Any
+
+from django.core.management.base import BaseCommand, CommandError
+
+from mailboxes.encryption import decrypt, encrypt
+from mailboxes.errors import OwnFault
+from mailboxes.models import Mailbox
+
+
+class Command(BaseCommand):
+    help = "Encrypt every stored secret with the first key, so that older keys can be dropped."
+
+    def handle(self, *args: Any, **flags: Any) -> None:
+        unreadable = []
+        rows = list(Mailbox.objects.values_list("pk", "address", "secret"))
+        for pk, address, secret in rows:
+            try:
+                # A secret that has changed meanwhile is already under the first key.
+                Mailbox.objects.filter(pk=pk, secret=secret).update(secret=encrypt(decrypt(secret)))
+            except OwnFault:
+                unreadable.append(address)
+        self.stdout.write(f"Encrypted {len(rows) - len(unreadable)} mailboxes' secrets anew.")
+        if unreadable:
+            raise CommandError(
+                f"No key opens the secrets of {', '.join(unreadable)}. "
+                "Put the old key back in ENCRYPTION_KEYS, or enter their credentials again."
+            )

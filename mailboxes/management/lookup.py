@@ -1,0 +1,43 @@
+"""What commands that take an address share."""
+
+from argparse import ArgumentParser
+
+from django.core.exceptions import ValidationError
+from django.core.management.base import CommandError
+
+from mailboxes.models import Mailbox, Workspace
+from mailboxes.models.mailbox import MailboxQuerySet
+
+
+def add_workspace_argument(parser: ArgumentParser) -> None:
+    parser.add_argument("--workspace", metavar="SLUG", help="only for sites with several")
+
+
+def find_mailbox(address: str, workspace: str | None) -> Mailbox:
+    matches = Mailbox.objects.filter(address=address.lower()).select_related("workspace")
+    found = list(matches.filter(workspace__slug=workspace) if workspace else matches)
+    if not found:
+        place = f" in the workspace {workspace}" if workspace else ""
+        raise CommandError(f"There is no mailbox {address}{place}. Add it with add_mailbox.")
+    if len(found) > 1:
+        slugs = ", ".join(mailbox.workspace.slug for mailbox in found)
+        raise CommandError(f"{address} is in several workspaces ({slugs}). Pass --workspace.")
+    return found[0]
+
+
+def select_mailboxes(address: str | None, workspace: str | None) -> MailboxQuerySet:
+    """One mailbox, one workspace's, or all."""
+    if address:
+        return Mailbox.objects.filter(pk=find_mailbox(address, workspace).pk)
+    if workspace and not Workspace.objects.filter(slug=workspace).exists():
+        raise CommandError(f"There is no workspace with the slug {workspace}.")
+    return (
+        Mailbox.objects.filter(workspace__in=Workspace.objects.filter(slug=workspace))
+        if workspace
+        else Mailbox.objects.all()
+    )
+
+
+def command_error(error: ValidationError) -> CommandError:
+    lines = [f"{name}: {' '.join(problems)}" for name, problems in error.message_dict.items()]
+    return CommandError("\n".join(lines))

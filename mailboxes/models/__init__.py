@@ -1,0 +1,6 @@
+from mailboxes.models.event import MailboxEvent
+from mailboxes.models.mailbox import Mailbox
+from mailboxes.models.server import Server
+from mailboxes.models.workspace import Workspace
+
+__all__ = ["Mailbox", "MailboxEvent", "Server", "Workspace"]

@@ -1,0 +1,161 @@
+"""When a mailbox is polled next: its lease, its backoff, and every write to either."""
+
+import logging
+from datetime import timedelta
+from typing import Any, Self
+
+from django.db import models, transaction
+from django.db.models import Case, F, Value, When, functions
+from django.db.models.functions import Coalesce, Greatest, Least
+
+from mailboxes import hints
+from mailboxes.classifier import Failure
+from mailboxes.clock import TICK, Now, from_now
+from mailboxes.conf import get_settings
+from mailboxes.models.event import KEPT_PER_MAILBOX, MailboxEvent
+from mailboxes.models.workspace import Workspace
+from mailboxes.reasons import FailureClass
+
+logger = logging.getLogger(__name__)
+
+NO_LEASE = {"lease_token": None, "lease_expires_at": None}
+NO_WAIT = {"poll_retry_after": None, "poll_hint_until": None}
+NO_BACKOFF = {
+    **NO_WAIT,
+    "poll_failures": 0,
+    "poll_failure_class": "",
+    "poll_failure_reason": "",
+    "poll_fault": "",
+    "poll_failing_since": None,
+}
+
+
+class Backoff(models.Model):
+    workspace = models.ForeignKey(Workspace, models.CASCADE, related_name="mailboxes")
+
+    next_poll_at = models.DateTimeField(db_default=functions.Now(), editable=False)
+    claimed_at = models.DateTimeField(null=True, editable=False)
+    last_success_at = models.DateTimeField(null=True, editable=False)
+    lease_token = models.UUIDField(null=True, editable=False)
+    lease_expires_at = models.DateTimeField(null=True, editable=False)
+    # Counts operators' changes. A poll from before one may not write its outcome.
+    generation = models.PositiveIntegerField(default=0, editable=False)
+
+    poll_failures = models.PositiveIntegerField("failures", default=0, editable=False)
+    poll_retry_after = models.DateTimeField(null=True, editable=False)
+    poll_failure_class = models.CharField(
+        "failure class", max_length=10, choices=FailureClass, default="", editable=False
+    )
+    poll_failure_reason = models.CharField(max_length=40, default="", editable=False)
+    # The part of the wait that the server asked for. Unlike a rung, it is never cut short.
+    poll_hint_until = models.DateTimeField(null=True, editable=False)
+    # The reason for trouble that is not the mailbox's, and so earns no backoff.
+    poll_fault = models.CharField(max_length=40, default="", editable=False)
+    poll_failed_at = models.DateTimeField(null=True, editable=False)
+    poll_failing_since = models.DateTimeField(null=True, editable=False)
+    # An operator asked for a try, which it gets even while its server is down.
+    poll_requested = models.BooleanField(default=False, editable=False)
+
+    class Meta:
+        abstract = True
+
+    def pinned(self) -> models.QuerySet[Self]:
+        """This row, for as long as it is in the same workspace and under the same lease."""
+        return self._row().filter(lease_token=self.lease_token, lease_expires_at__gt=Now())
+
+    def record_success(self, *, more_to_fetch: bool = False, fault: str = "") -> None:
+        interval = timedelta(seconds=get_settings().POLL_INTERVAL)
+        outcome = NO_BACKOFF | (_fault(fault) if fault else {})
+        recorded = self._end_poll(
+            **outcome,
+            last_success_at=Now(),
+            next_poll_at=F("claimed_at") + (min(TICK, interval) if more_to_fetch else interval),
+        )
+        if recorded and fault != self.poll_fault and fault:
+            self.add_event(MailboxEvent.Kind.FAILING, reason=fault)
+        elif recorded and self.poll_failing_since and not fault:
+            logger.info("Mailbox %s recovered", self.pk)
+            self.add_event(MailboxEvent.Kind.RECOVERED)
+
+    def record_failure(self, failure: Failure, *, stored_mail: bool = False) -> None:
+        """Climb the ladder, in one UPDATE on the database's clock. `status` is left alone."""
+        retry_after, hint_until = _wait(failure, from_the_start=stored_mail)
+        recorded = self._end_poll(
+            poll_failures=1 if stored_mail else F("poll_failures") + 1,
+            poll_failure_class=failure.failure_class,
+            poll_failure_reason=failure.reason,
+            poll_retry_after=retry_after,
+            poll_hint_until=hint_until,
+            next_poll_at=retry_after,
+            **_fault(""),
+        )
+        logger.warning("Mailbox %s failed: %s, %s", self.pk, failure.failure_class, failure.reason)
+        if recorded and failure.reason != self.poll_failure_reason:
+            self.add_event(MailboxEvent.Kind.FAILING, reason=failure.reason)
+
+    def record_fault(self, reason: str) -> None:
+        """The poll failed through our own fault. Show that, and keep the usual interval."""
+        interval = timedelta(seconds=get_settings().POLL_INTERVAL)
+        logger.error("Mailbox %s could not be polled through our own fault: %s", self.pk, reason)
+        recorded = self._end_poll(**_fault(reason), next_poll_at=F("claimed_at") + interval)
+        if recorded and reason != self.poll_fault:
+            self.add_event(MailboxEvent.Kind.FAILING, reason=reason)
+
+    def release(self) -> None:
+        self.pinned().update(**NO_LEASE)
+
+    def add_event(self, kind: str, *, reason: str = "", by: object = None) -> None:
+        events = MailboxEvent.objects.filter(mailbox_id=self.pk)
+        with transaction.atomic():
+            # The lock keeps the mailbox from being deleted under the new row.
+            if self._row().select_for_update(no_key=True).exists():
+                actor = str(by or "")[:254]
+                events.create(mailbox_id=self.pk, kind=kind, reason=reason, actor=actor, at=Now())
+                events.exclude(pk__in=events.values("pk")[:KEPT_PER_MAILBOX]).delete()
+
+    def _start_afresh(self, **also: Any) -> None:
+        """Forget all failures, and those of any poll under way, which keeps its lease."""
+        self._request_poll(**NO_BACKOFF | also, generation=F("generation") + 1)
+
+    def _request_poll(self, **also: Any) -> None:
+        self._update(**NO_WAIT | also, next_poll_at=Now(), poll_requested=True)
+
+    def _update(self, **changes: Any) -> None:
+        self._row().update(**changes)
+        self.refresh_from_db(fields=list(changes))
+
+    def _end_poll(self, **outcome: Any) -> bool:
+        if self.pinned().filter(generation=self.generation).update(**outcome, **NO_LEASE):
+            return True
+        self.release()
+        return False
+
+    def _row(self) -> models.QuerySet[Self]:
+        return type(self)._default_manager.filter(pk=self.pk, workspace_id=self.workspace_id)
+
+
+def _fault(reason: str) -> dict[str, Any]:
+    return {
+        "poll_fault": reason,
+        "poll_failed_at": Now(),
+        "poll_failing_since": Coalesce("poll_failing_since", Now()),
+    }
+
+
+def _wait(failure: Failure, *, from_the_start: bool) -> tuple[Any, Any]:
+    """Expressions for the end of the wait, and for the end of the server's hint if it gave one.
+
+    Rungs count from the claim, so that the time a poll takes never costs it a tick.
+    """
+    ladder = [timedelta(seconds=wait) for wait in get_settings().ladder]
+    cap = F("claimed_at") + ladder[-1]
+    if failure.needs_a_person:
+        return cap, None
+    rungs = [When(poll_failures=count, then=Value(wait)) for count, wait in enumerate(ladder)]
+    rung = Value(ladder[0]) if from_the_start else Case(*rungs, default=Value(ladder[-1]))
+    on_ladder = F("claimed_at") + rung
+    if not failure.hint:
+        return on_ladder, None
+    hint = timedelta(seconds=hints.spread(failure.hint, ladder[-1].total_seconds()))
+    hint_until = Least(from_now(hint), cap)
+    return Greatest(on_ladder, hint_until), hint_until

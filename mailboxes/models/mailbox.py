@@ -1,0 +1,142 @@
+from typing import TYPE_CHECKING, Any, Self
+
+from django.db import models, transaction
+from django.db.models import Q, functions
+
+from mailboxes import signals
+from mailboxes.clock import Now
+from mailboxes.models.backoff import Backoff
+from mailboxes.models.event import MailboxEvent
+from mailboxes.models.server import Server
+from mailboxes.reasons import NEEDS_A_PERSON
+
+if TYPE_CHECKING:
+    from mailboxes.connection_test import ConnectionTest
+    from mailboxes.health import Health
+
+ACTIVE = Q(status="active")
+SERVER_DOWN = Q(server__in=Server.objects.filter(next_probe_at__isnull=False))
+HELD_BY_SERVER = SERVER_DOWN & Q(poll_requested=False)
+WAITING = Q(poll_retry_after__gt=Now()) | HELD_BY_SERVER
+
+_STUCK = Q(poll_failure_class__in=NEEDS_A_PERSON) | ~Q(poll_fault="")
+_FAILING = Q(poll_failures__gt=0) | SERVER_DOWN
+HEALTH_FILTERS = {
+    "healthy": ACTIVE & ~_STUCK & ~_FAILING,
+    "backing_off": ACTIVE & ~_STUCK & _FAILING,
+    "needs_a_person": ACTIVE & _STUCK,
+    "paused": ~ACTIVE,
+}
+
+
+def inbox_only() -> list[str]:
+    return ["INBOX"]
+
+
+class MailboxQuerySet(models.QuerySet["Mailbox"]):
+    def add(self, address: str, **options: Any) -> "Mailbox":
+        """Create a mailbox from `add_mailbox`'s options. Bad ones raise `ValidationError`."""
+        from mailboxes.options import apply_options
+
+        return apply_options(self.model(), {"address": address, **options})
+
+    def due(self) -> Self:
+        """Active, and waiting neither on its own backoff nor on its server."""
+        return self.filter(ACTIVE & ~WAITING)
+
+    def backing_off(self) -> Self:
+        return self.filter(ACTIVE & WAITING)
+
+
+class Mailbox(Backoff):
+    class Status(models.TextChoices):
+        ACTIVE = "active"
+        PAUSED = "paused"
+
+    class Provider(models.TextChoices):
+        IMAP = "imap", "IMAP"
+
+    address = models.EmailField()
+    status = models.CharField(max_length=10, choices=Status, default="active", editable=False)
+    provider = models.CharField(max_length=10, choices=Provider, default="imap")
+    server = models.ForeignKey(Server, models.PROTECT, related_name="mailboxes", editable=False)
+    username = models.CharField(max_length=254, blank=True, help_text="Empty means the address.")
+    secret = models.TextField(editable=False)  # Encrypted.
+    folders = models.JSONField(default=inbox_only)
+    since = models.DateTimeField(null=True, blank=True)  # NULL means all mail.
+    mark_read = models.BooleanField(
+        default=False, help_text="Mark a message as read once every handler is done with it."
+    )
+    move_to = models.CharField(
+        max_length=255,
+        blank=True,
+        help_text="Move a message to this folder once every handler is done with it.",
+    )
+    created_at = models.DateTimeField(db_default=functions.Now(), editable=False)
+
+    objects = MailboxQuerySet.as_manager()
+
+    class Meta:
+        verbose_name_plural = "mailboxes"
+        constraints = [
+            models.UniqueConstraint(fields=["address", "workspace"], name="mailbox_is_unique"),
+            models.CheckConstraint(
+                condition=Q(lease_token=None) | Q(lease_expires_at__isnull=False),
+                name="mailbox_lease_expires",
+            ),
+        ]
+        indexes = [
+            models.Index(fields=["next_poll_at"], name="mailbox_next_poll"),
+            models.Index(
+                fields=["lease_expires_at", "server"],
+                condition=Q(lease_expires_at__isnull=False),
+                name="mailbox_leased",
+            ),
+        ]
+
+    def __str__(self) -> str:
+        return self.address
+
+    @property
+    def health(self) -> "Health":
+        from mailboxes.health import health_of
+
+        return health_of(self)
+
+    def configure(self, **options: Any) -> None:
+        """Change some options. New credentials or server details clear the backoff."""
+        from mailboxes.options import apply_options
+
+        with transaction.atomic():
+            apply_options(self._row().select_for_update().get(), options)
+        self.refresh_from_db()
+
+    def test_connection(self) -> "ConnectionTest":
+        """Try each step of a poll short of reading mail. Nothing is stored."""
+        from mailboxes.connection_test import run_connection_test
+
+        return run_connection_test(self)
+
+    def pause(self, *, by: object = None) -> None:
+        self._update(status=self.Status.PAUSED)
+        self.add_event(MailboxEvent.Kind.PAUSED, by=by)
+
+    def resume(self, *, by: object = None) -> None:
+        self._start_afresh(status=self.Status.ACTIVE)
+        self.add_event(MailboxEvent.Kind.RESUMED, by=by)
+
+    def reset_backoff(self, *, by: object = None) -> None:
+        self._start_afresh()
+        self.add_event(MailboxEvent.Kind.RESET, by=by)
+
+    def record_reconfigured(self, *, by: object = None) -> None:
+        self._start_afresh()
+        self.add_event(MailboxEvent.Kind.RECONFIGURED, by=by)
+
+    def poll_now(self) -> None:
+        """Skip the current wait. The failure count stands, so another failure climbs on."""
+        self._request_poll()
+
+    def _request_poll(self, **also: Any) -> None:
+        super()._request_poll(**also)
+        signals.poll_requested.send(Mailbox)

@@ -1,0 +1,40 @@
+from django.conf import settings
+from django.core.exceptions import ValidationError
+from django.db import models
+
+
+class WorkspaceManager(models.Manager["Workspace"]):
+    def default(self) -> "Workspace":
+        return self.get_or_create(slug="default", defaults={"name": "Default"})[0]
+
+    def named(self, workspace: "Workspace | str | None") -> "Workspace":
+        """The workspace that a caller means: itself, its slug, or nothing for the default."""
+        if isinstance(workspace, Workspace):
+            return workspace
+        if workspace in (None, "", "default"):
+            return self.default()
+        if found := self.filter(slug=workspace).first():
+            return found
+        problem = f"There is no workspace with the slug {workspace!r}. Create it first."
+        raise ValidationError({"workspace": problem})
+
+
+class Workspace(models.Model):
+    """A tenant. Sites that have only one never need to mention it."""
+
+    slug = models.SlugField(unique=True)
+    name = models.CharField(max_length=200)
+    members = models.ManyToManyField(
+        settings.AUTH_USER_MODEL,
+        blank=True,
+        related_name="mailtide_workspaces",
+        help_text="Staff who may see this workspace in the admin. Superusers see all.",
+    )
+
+    objects = WorkspaceManager()
+
+    class Meta:
+        ordering = ["slug"]
+
+    def __str__(self) -> str:
+        return self.name or self.slug

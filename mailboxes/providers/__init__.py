@@ -1,0 +1,11 @@
+"""Talking to mail servers. Providers take plain values, and return values or raise typed errors."""
+
+from mailboxes.deadline import Deadline
+from mailboxes.providers.base import Account, Session
+from mailboxes.providers.imap import ImapSession
+
+SESSIONS: dict[str, type[Session]] = {"imap": ImapSession}
+
+
+def open_session(account: Account, deadline: Deadline) -> Session:
+    return SESSIONS[account.provider](account, deadline)

@@ -1,0 +1,101 @@
+"""What every provider takes, gives and does."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import Any, Self
+
+from mailboxes.deadline import Deadline
+
+Cursor = dict[str, Any]
+
+# Told how many bytes are about to be held in memory. It may wait until there is room.
+MakeRoom = Callable[[int], None]
+
+
+@dataclass(frozen=True)
+class Account:
+    provider: str
+    host: str
+    port: int
+    security: str
+    username: str = ""
+    password: str = field(default="", repr=False)
+
+
+@dataclass(frozen=True)
+class Item:
+    """A message that the server has listed."""
+
+    ref: str
+    size: int | None = None
+
+
+@dataclass(frozen=True)
+class Page:
+    """Some new items, and the cursor that holds once they are dealt with."""
+
+    items: list[Item]
+    cursor: Cursor
+    more: bool = False  # Getting this far was progress, with more still to come.
+
+
+@dataclass(frozen=True)
+class Mail:
+    item: Item
+    raw: bytes = field(repr=False)
+    received_at: datetime | None
+    permanent_id: str = ""  # Empty where only the content identifies a message.
+    thread_id: str = ""
+
+
+@dataclass(frozen=True)
+class Missed:
+    item: Item
+    reason: str  # "vanished", "too_large", "unfetchable" or "too_slow"
+
+
+class Session(ABC):
+    """One visit to one mailbox."""
+
+    files_at_once = 500  # The most refs that `file_away` takes.
+
+    def __init__(self, account: Account, deadline: Deadline) -> None:
+        self.account = account
+        self.deadline = deadline
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exc_info: object) -> None:
+        self.close()
+
+    @abstractmethod
+    def connect(self) -> None:
+        """Reach the server without sending a credential, or raise `Unreachable`."""
+
+    @abstractmethod
+    def sign_in(self) -> None: ...
+
+    @abstractmethod
+    def folders(self) -> list[str]: ...
+
+    @abstractmethod
+    def open(self, folder: str) -> str:
+        """Turn to a folder and give its epoch. Refs and cursors hold within one epoch only."""
+
+    @abstractmethod
+    def changes(self, cursor: Cursor, since: datetime | None) -> Iterator[Page]:
+        """List what is new. An empty or expired cursor lists from `since`. Items may repeat."""
+
+    @abstractmethod
+    def fetch(self, items: list[Item], make_room: MakeRoom) -> Iterator[Mail | Missed]:
+        """Give an outcome for each item, also for those that came before an error."""
+
+    @abstractmethod
+    def file_away(self, refs: list[str], *, mark_read: bool, move_to: str) -> None:
+        """Mark or move messages. Those that are gone are passed over."""
+
+    @abstractmethod
+    def close(self) -> None: ...
