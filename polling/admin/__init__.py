@@ -1,0 +1,3 @@
+from polling.admin import messages
+
+__all__ = ["messages"]

@@ -1,0 +1,29 @@
+from django.apps import AppConfig, apps
+from django.core import checks
+from django.core.exceptions import ImproperlyConfigured
+from django.db.models.signals import post_migrate, pre_delete
+
+
+class PollingConfig(AppConfig):
+    name = "polling"
+    default_auto_field = "django.db.models.BigAutoField"
+
+    def ready(self) -> None:
+        if missing := [app for app in ("django_q", "mailboxes") if not apps.is_installed(app)]:
+            raise ImproperlyConfigured(f"Mailtide needs {missing[0]!r} in INSTALLED_APPS.")
+
+        from django_q.signals import post_spawn, pre_execute
+
+        from mailboxes.models import Mailbox
+        from mailboxes.signals import poll_requested
+        from polling import cluster
+        from polling.checks import check_cluster, check_handlers
+        from polling.retention import erase
+
+        checks.register(check_cluster)
+        checks.register(check_handlers)
+        pre_delete.connect(erase, sender=Mailbox)
+        post_migrate.connect(cluster.install_schedule, sender=self)
+        poll_requested.connect(cluster.on_poll_requested)
+        post_spawn.connect(cluster.on_worker_started)
+        pre_execute.connect(cluster.on_task_started)

@@ -1,0 +1,48 @@
+"""Choosing the next delivery. Workspaces take turns, and so do the mailboxes within each."""
+
+import time
+
+from django.db import transaction
+
+from polling.models import Delivery
+
+TURN = 1.0  # Seconds.
+
+
+class Turns:
+    """Claims one delivery at a time, so that a worker's death can hold up only that one."""
+
+    def __init__(self) -> None:
+        self._workspace = 0
+        self._ends_at = 0.0
+        self._first_mailbox: dict[int, int] = {}  # Where each workspace's turn starts or goes on.
+
+    def claim(self) -> Delivery | None:
+        if time.monotonic() < self._ends_at and (delivery := self._claim_in_turn()):
+            return delivery
+        if self._workspace in self._first_mailbox:
+            self._first_mailbox[self._workspace] += 1
+        tried = set()
+        while (workspace := self._next_workspace()) and workspace not in tried:
+            tried.add(workspace)  # All that it has due may be locked by other workers.
+            self._workspace, self._ends_at = workspace, time.monotonic() + TURN
+            if delivery := self._claim_in_turn() or self._claim_in_turn():
+                return delivery
+        return None
+
+    def _next_workspace(self) -> int | None:
+        waiting = (
+            Delivery.objects.due().order_by("workspace_id").values_list("workspace", flat=True)
+        )
+        return waiting.filter(workspace__gt=self._workspace).first() or waiting.first()
+
+    def _claim_in_turn(self) -> Delivery | None:
+        """Finding nothing sends the workspace's next claim back to its first mailbox."""
+        first_mailbox = self._first_mailbox.pop(self._workspace, 0)
+        due = Delivery.objects.due().filter(workspace=self._workspace, mailbox__gte=first_mailbox)
+        with transaction.atomic():
+            in_order = due.order_by("mailbox_id", "due_at")
+            if delivery := in_order.select_for_update(skip_locked=True).first():
+                delivery.begin_attempt()
+                self._first_mailbox[self._workspace] = delivery.mailbox_id
+        return delivery

@@ -1,0 +1,93 @@
+"""Finding the configured handlers and calling one, within its time-out."""
+
+import asyncio
+import inspect
+import signal
+import threading
+import time
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from asgiref.sync import async_to_sync
+from django.db.models import Q
+from django.utils.module_loading import import_string
+
+from mailboxes.conf import get_settings
+from mailboxes.models import Mailbox
+from polling.message import Message
+from polling.models import StoredMessage
+
+Handler = Callable[[Message], Any]
+
+
+class HandlerTimeout(BaseException):
+    """Not an Exception, so that a handler's own `except Exception` does not swallow it."""
+
+
+def handlers_for(mailbox: Mailbox, message: StoredMessage) -> list[str]:
+    return [
+        name
+        for name, limits in get_settings().HANDLERS.items()
+        if (limits.mailboxes is None or mailbox.address in limits.mailboxes)
+        and (limits.workspaces is None or mailbox.workspace.slug in limits.workspaces)
+    ]
+
+
+def within_limits(name: str) -> Q:
+    """`handlers_for`, as a filter on stored messages."""
+    limits = get_settings().HANDLERS[name]
+    wanted = {
+        "mailbox__address__in": limits.mailboxes,
+        "mailbox__workspace__slug__in": limits.workspaces,
+    }
+    return Q(**{lookup: values for lookup, values in wanted.items() if values is not None})
+
+
+def load_handler(name: str) -> Handler:
+    handler: Handler = import_string(get_settings().HANDLERS[name].function)
+    return handler
+
+
+def call_handler(name: str, message: Message) -> None:
+    with _time_limit(get_settings().HANDLER_TIMEOUT):
+        call(load_handler(name), message)
+
+
+def call(handler: Handler, message: Message) -> None:
+    result = handler(message)
+    if inspect.isawaitable(result):
+        result = async_to_sync(_await)(result)
+    if result is not None:
+        raise TypeError(
+            f"The handler returned a {type(result).__name__}. Return None when it is done, "
+            "or raise RetryLater or GiveUp."
+        )
+
+
+async def _await(result: Awaitable[object]) -> object:
+    # The coroutine runs on another thread, which the alarm does not reach.
+    return await asyncio.wait_for(result, get_settings().HANDLER_TIMEOUT)
+
+
+@contextmanager
+def _time_limit(seconds: float) -> Iterator[None]:
+    if threading.current_thread() is not threading.main_thread():
+        yield  # Only the main thread takes signals. Workers and commands run there.
+        return
+
+    def ring(*args: object) -> None:
+        raise HandlerTimeout(f"The handler ran longer than HANDLER_TIMEOUT ({seconds:g} s).")
+
+    # django-q2 has an alarm of its own running for the whole task, which we put back.
+    their_handler = signal.signal(signal.SIGALRM, ring)
+    their_delay, _ = signal.setitimer(signal.ITIMER_REAL, seconds)
+    started = time.monotonic()
+    try:
+        yield
+    finally:
+        signal.setitimer(signal.ITIMER_REAL, 0)
+        signal.signal(signal.SIGALRM, their_handler)
+        if their_delay:
+            left = their_delay - (time.monotonic() - started)
+            signal.setitimer(signal.ITIMER_REAL, max(left, 0.001))

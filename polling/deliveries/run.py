@@ -1,0 +1,116 @@
+"""Running due deliveries, and turning what each handler did into the delivery's next state."""
+
+import logging
+import traceback
+from collections import Counter
+from collections.abc import Callable
+from datetime import timedelta
+
+from django.db import transaction
+from django.dispatch import Signal
+
+from mailboxes.classifier import classify
+from mailboxes.clock import database_now
+from mailboxes.conf import get_settings
+from polling import mime, signals
+from polling.database import drop_broken_connection
+from polling.deliveries.claims import Turns
+from polling.deliveries.handlers import HandlerTimeout, call_handler
+from polling.message import Message
+from polling.models import Delivery, StoredMessage
+from polling.models.delivery import MAX_ATTEMPTS, Death, State
+from polling.notices import outbox
+from polling.outcomes import GiveUp, RetryLater
+
+logger = logging.getLogger(__name__)
+
+LONGEST_NOTE = 8000
+
+_turns = Turns()  # Outlives each task, so that the next goes on with the round.
+
+
+def deliver_due(*, stopping: Callable[[], bool] = lambda: False) -> Counter[str]:
+    """Returns how many deliveries ended in each state."""
+    outcomes: Counter[str] = Counter()
+    while not stopping() and (delivery := _turns.claim()):
+        if message := _load(delivery):
+            outcomes[_deliver(delivery, message)] += 1
+    return outcomes
+
+
+def _load(delivery: Delivery) -> Message | None:
+    stored = StoredMessage.objects.filter(pk=delivery.message_id)
+    for digest, received_at, raw in stored.values_list("digest", "received_at", "body__raw"):
+        if raw is None:
+            delivery.record_dead(Death.NO_BODY, "")
+            break
+        return Message(
+            id=digest,
+            mailbox_id=delivery.mailbox_id,
+            workspace_id=delivery.workspace_id,
+            raw=bytes(raw),
+            received_at=received_at,
+            attempt=delivery.attempts,
+        )
+    return None
+
+
+def _deliver(delivery: Delivery, message: Message) -> State:
+    if delivery.attempts > MAX_ATTEMPTS:
+        return _bury(delivery, message, Death.LOST_WORKERS, "The last attempt never came back.")
+    try:
+        try:
+            call_handler(delivery.handler, message)
+        except BaseException:
+            drop_broken_connection()
+            raise
+    except RetryLater as later:
+        return _leave_unhandled(delivery, message, later)
+    except GiveUp as verdict:
+        return _bury(delivery, message, Death.GAVE_UP, _note(str(verdict)))
+    except (Exception, HandlerTimeout, SystemExit) as error:
+        return _back_off(delivery, message, error)
+    delivery.record_done()
+    return State.DONE
+
+
+def _leave_unhandled(delivery: Delivery, message: Message, later: RetryLater) -> State:
+    note = _note(str(later))
+    patience = timedelta(seconds=get_settings().UNHANDLED_TIMEOUT)
+    if delivery.waiting_since and database_now() - delivery.waiting_since >= patience:
+        return _bury(delivery, message, Death.NEVER_HANDLED, note)
+    with transaction.atomic():
+        is_news = delivery.record_unhandled(later.wait, note) and not delivery.waiting_since
+        if is_news:
+            outbox.delivery_unhandled(delivery, note)
+    if is_news:
+        _announce(signals.message_unhandled, delivery, message, note)
+    return State.WAITING
+
+
+def _back_off(delivery: Delivery, message: Message, error: BaseException) -> State:
+    # The error's text may quote mail, so it goes to the delivery and not to the log.
+    logger.warning("%s raised %s on attempt %s", delivery, type(error).__name__, delivery.attempts)
+    note = _note("".join(traceback.format_exception(error)))
+    if delivery.attempts >= MAX_ATTEMPTS:
+        return _bury(delivery, message, Death.KEPT_FAILING, note)
+    delivery.record_error(note, classify(error).hint)
+    return State.RETRYING
+
+
+def _bury(delivery: Delivery, message: Message, death: Death, note: str) -> State:
+    with transaction.atomic():
+        if is_news := delivery.record_dead(death, note):
+            outbox.delivery_dead(delivery, death)
+    if is_news:
+        logger.error("%s is a dead letter: %s", delivery, death.value)
+        _announce(signals.delivery_dead, delivery, message, death.value)
+    return State.DEAD
+
+
+def _announce(signal: Signal, delivery: Delivery, message: Message, reason: str) -> None:
+    signal.send_robust(Message, message=message, handler=delivery.handler, reason=reason)
+
+
+def _note(text: str) -> str:
+    return mime.clean(text[-LONGEST_NOTE:])

@@ -1,0 +1,8 @@
+from polling.notices.sending import send_notices
+from polling.retention import forget_old_rows
+
+
+def keep_house() -> None:
+    """What follows every tick, and every `run_sweep`."""
+    send_notices()
+    forget_old_rows()

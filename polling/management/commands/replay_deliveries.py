@@ -1,0 +1,58 @@
+from argparse import ArgumentParser
+from datetime import datetime
+from typing import Any
+
+from django.core.exceptions import ValidationError
+from django.core.management.base import BaseCommand, CommandError
+
+from mailboxes.conf import get_settings
+from mailboxes.fields import SinceField
+from mailboxes.management.lookup import add_workspace_argument, select_mailboxes
+from polling.deliveries.replay import replay
+from polling.models import StoredMessage
+
+
+class Command(BaseCommand):
+    help = (
+        "Hand stored mail to a handler again: its dead letters and mail that it never got, "
+        "or with --include-done everything."
+    )
+
+    def add_arguments(self, parser: ArgumentParser) -> None:
+        parser.add_argument("--handler", metavar="NAME", required=True)
+        parser.add_argument("--mailbox", metavar="ADDRESS")
+        parser.add_argument("--since", metavar="DATE", help="mail received from then on")
+        parser.add_argument("--until", metavar="DATE", help="mail received before then")
+        parser.add_argument(
+            "--include-done", action="store_true", help="also those done, dismissed or waiting"
+        )
+        parser.add_argument("--dry-run", action="store_true", help="only count them")
+        add_workspace_argument(parser)
+
+    def handle(self, *args: Any, **flags: Any) -> None:
+        handler, handlers = flags["handler"], get_settings().HANDLERS
+        if handler not in handlers:
+            known = ", ".join(handlers) or "none"
+            raise CommandError(f"There is no handler {handler!r} in HANDLERS. There are: {known}.")
+        mailboxes = select_mailboxes(flags["mailbox"], flags["workspace"])
+        messages = StoredMessage.objects.filter(mailbox__in=mailboxes)
+        if since := read_date(flags, "since"):
+            messages = messages.filter(received_at__gte=since)
+        if until := read_date(flags, "until"):
+            messages = messages.filter(received_at__lt=until)
+
+        count = replay(
+            handler, messages, include_done=flags["include_done"], dry_run=flags["dry_run"]
+        )
+        verb = "Would queue" if flags["dry_run"] else "Queued"
+        self.stdout.write(f"{verb} {count} deliveries to {handler}.")
+        if dropped := messages.filter(body=None).count():
+            self.stdout.write(f"{dropped} messages are past BODY_RETENTION and cannot be replayed.")
+
+
+def read_date(flags: dict[str, Any], name: str) -> datetime | None:
+    try:
+        moment = SinceField().to_python(flags[name])
+    except ValidationError as error:
+        raise CommandError(f"--{name}: {error.messages[0]}") from None
+    return moment if isinstance(moment, datetime) else None

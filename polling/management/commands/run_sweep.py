@@ -1,0 +1,114 @@
+import json
+from argparse import ArgumentParser
+from collections import Counter
+from collections.abc import Callable
+from typing import Any
+
+from django.core.management.base import BaseCommand
+from django.core.serializers.json import DjangoJSONEncoder
+from rich.progress import Progress
+
+from mailboxes.management.lookup import add_workspace_argument, select_mailboxes
+from mailboxes.models.mailbox import MailboxQuerySet
+from polling.deliveries.run import deliver_due
+from polling.housekeeping import keep_house
+from polling.management.stopping import stop_on_signal
+from polling.management.tables import print_table
+from polling.models.delivery import State
+from polling.sweep.run import Result, SweepRun
+
+ROWS_SHOWN = 30
+
+
+class Command(BaseCommand):
+    help = "Poll every due mailbox now, then run the deliveries that are due. Needs no cluster."
+
+    def add_arguments(self, parser: ArgumentParser) -> None:
+        parser.add_argument("--mailbox", metavar="ADDRESS", help="poll only this one")
+        parser.add_argument("--json", action="store_true", help="print JSON, for scripts")
+        add_workspace_argument(parser)
+
+    def handle(self, *args: Any, **flags: Any) -> None:
+        chosen = select_mailboxes(flags["mailbox"], flags["workspace"])
+        run = SweepRun(lambda started_at: chosen.due())
+        with stop_on_signal() as stopping:
+            self.poll(run, stopping, show_progress=self.stdout.isatty() and not flags["json"])
+            outcomes = deliver_due(stopping=stopping)
+        if not stopping():
+            keep_house()
+        report = build_report(run.results, outcomes, chosen)
+        if flags["json"]:
+            self.stdout.write(json.dumps(report, cls=DjangoJSONEncoder, indent=2))
+        else:
+            self.print_report(report)
+
+    def poll(self, run: SweepRun, stopping: Callable[[], bool], *, show_progress: bool) -> None:
+        if not show_progress:
+            run.run(stopping=stopping)
+            return
+        with Progress(transient=True) as progress:
+            bar = progress.add_task("Polling", total=run.claims.unclaimed.count())
+            run.run(
+                stopping=stopping, on_step=lambda: progress.update(bar, completed=len(run.results))
+            )
+
+    def print_report(self, report: dict[str, Any]) -> None:
+        rows = [
+            (row["address"], row["new_messages"] if row["polled"] else "-", row["summary"])
+            for row in report["mailboxes"]
+        ]
+        if rows:
+            print_table(self.stdout, ["Mailbox", "New", "State"], rows[:ROWS_SHOWN])
+        if len(rows) > ROWS_SHOWN:
+            self.stdout.write(f"…and {len(rows) - ROWS_SHOWN} more. --json lists them all.")
+        self.stdout.write(
+            "Polled {polled}, new messages {new_messages}, failed {failed}, "
+            "backing off {backing_off}.".format(**report)
+        )
+        self.stdout.write(
+            "Deliveries: {done} done, {waiting} waiting, {dead} dead.".format(
+                **report["deliveries"]
+            )
+        )
+
+
+def build_report(
+    results: list[Result], outcomes: Counter[str], chosen: MailboxQuerySet
+) -> dict[str, Any]:
+    by_mailbox = {result.mailbox_id: result for result in results}
+    rows = []
+    for mailbox in chosen.select_related("server", "workspace").order_by("address").iterator():
+        result, health = by_mailbox.get(mailbox.pk), mailbox.health
+        summary = f"{health.summary} {health.remedy}".strip()
+        if result is None and mailbox.lease_token and health.state != "paused":
+            summary = "Another worker is polling it, or was until a few minutes ago."
+        elif result and result.more_to_fetch:
+            summary += " There is more to fetch."
+        elif result is None and health.state == "healthy":
+            continue
+        rows.append(
+            {
+                "address": mailbox.address,
+                "workspace": mailbox.workspace.slug,
+                "polled": result is not None,
+                "new_messages": result.stored if result else 0,
+                "state": health.state,
+                "failure_class": mailbox.poll_failure_class,
+                "reason": health.reason,
+                "summary": summary,
+                "next_poll_at": health.next_poll_at,
+            }
+        )
+    rows.sort(key=lambda row: (not row["reason"], not row["new_messages"]))
+    return {
+        "polled": len(results),
+        "new_messages": sum(result.stored for result in results),
+        "failed": sum(result.failure is not None for result in results),
+        "backing_off": chosen.backing_off().count(),
+        "deliveries": {
+            "done": outcomes[State.DONE],
+            "waiting": outcomes[State.WAITING] + outcomes[State.RETRYING],
+            "dead": outcomes[State.DEAD],
+        },
+        "mailboxes": rows,
+    }

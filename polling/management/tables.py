@@ -1,0 +1,18 @@
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+
+def print_table(out: Any, headings: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    table = Table(box=None, pad_edge=False)
+    for heading in headings:
+        table.add_column(heading, overflow="fold")
+    for row in rows:
+        table.add_row(*(Text(str(cell)) for cell in row))  # Text, so that nothing reads as markup.
+    console = Console(width=None if out.isatty() else 500)
+    with console.capture() as capture:
+        console.print(table)
+    out.write("\n".join(line.rstrip() for line in capture.get().splitlines()))

@@ -1,0 +1,169 @@
+"""One message's way to one handler: its own attempts, its own wait, and every write to them."""
+
+import random
+import uuid
+from datetime import timedelta
+from typing import Any
+
+from django.db import models
+from django.db.models import Count, F, Q
+from django.db.models.functions import Coalesce
+
+from mailboxes import hints
+from mailboxes.clock import Now, from_now
+from mailboxes.conf import HOUR, get_settings
+from mailboxes.models import Mailbox, Workspace
+from polling import timing
+from polling.models.message import Body, StoredMessage
+from polling.models.sweep import Sweep
+
+FIRST_RETRY = 30
+LONGEST_RETRY = HOUR
+MAX_ATTEMPTS = 34  # About a day of retries.
+
+
+class State(models.TextChoices):
+    QUEUED = "queued"
+    WAITING = "waiting", "Left unhandled"
+    RETRYING = "retrying"
+    DONE = "done"
+    DEAD = "dead", "Dead letter"
+    DISMISSED = "dismissed"
+
+
+class Death(models.TextChoices):
+    GAVE_UP = "gave_up", "The handler gave up"
+    KEPT_FAILING = "kept_failing", "The handler kept failing"
+    NEVER_HANDLED = "never_handled", "Never handled"
+    LOST_WORKERS = "lost_workers", "It kept killing or hanging its worker"
+    NO_BODY = "no_body", "The message's body is no longer kept"
+
+
+OPEN = [State.QUEUED, State.WAITING, State.RETRYING]
+FINISHED = [State.DONE, State.DISMISSED]
+RUNNING = Q(lease_token__isnull=False, due_at__gt=Now())
+
+
+class DeliveryQuerySet(models.QuerySet["Delivery"]):
+    def due(self) -> "DeliveryQuerySet":
+        # Those of a handler that was removed are kept, and run if it comes back.
+        return self.filter(due_at__lte=Now(), handler__in=list(get_settings().HANDLERS))
+
+    def tally(self) -> dict[str, int]:
+        return self.aggregate(
+            done=Count("state", filter=Q(state=State.DONE)),
+            waiting=Count("state", filter=Q(state__in=OPEN)),
+            dead=Count("state", filter=Q(state=State.DEAD)),
+        )
+
+    def retry_now(self) -> int:
+        """End the wait of those that are waiting, and give dead letters a new life."""
+        idle = self.filter(state__in=OPEN).exclude(RUNNING)
+        return idle.update(due_at=Now()) + self.filter(state=State.DEAD).replay()
+
+    def replay(self) -> int:
+        """Start again from the first attempt, even if done. That needs the body."""
+        has_body = models.Exists(Body.objects.filter(message=models.OuterRef("message")))
+        return (
+            self.filter(has_body)
+            .exclude(RUNNING)
+            .update(
+                state=State.QUEUED,
+                due_at=Now(),
+                attempts=0,
+                lease_token=None,
+                waiting_since=None,
+                death="",
+                note="",
+            )
+        )
+
+    def dismiss(self) -> int:
+        unfinished = self.exclude(state__in=FINISHED).exclude(RUNNING)
+        return unfinished.update(state=State.DISMISSED, due_at=None, lease_token=None)
+
+
+class Delivery(models.Model):
+    message = models.ForeignKey(
+        StoredMessage, models.DO_NOTHING, related_name="deliveries", db_index=False
+    )
+    handler = models.CharField(max_length=100)
+    # Both repeat what the message says, so that claims can take turns from one index.
+    workspace = models.ForeignKey(Workspace, models.DO_NOTHING, related_name="+")
+    mailbox = models.ForeignKey(Mailbox, models.DO_NOTHING, related_name="+", db_index=False)
+    sweep = models.ForeignKey(
+        Sweep, models.DO_NOTHING, null=True, related_name="+", db_constraint=False
+    )
+
+    state = models.CharField(max_length=10, choices=State, default=State.QUEUED)
+    attempts = models.PositiveIntegerField(default=0)
+    # While a handler runs, this is the end of its lease: if the worker dies, it is due again.
+    due_at = models.DateTimeField("next try", null=True)
+    lease_token = models.UUIDField(null=True)
+    waiting_since = models.DateTimeField("unhandled since", null=True)
+    death = models.CharField("cause of death", max_length=20, choices=Death, blank=True)
+    note = models.TextField(blank=True)  # The handler's last word, or its traceback.
+
+    objects = DeliveryQuerySet.as_manager()
+
+    class Meta:
+        verbose_name_plural = "deliveries"
+        constraints = [
+            models.UniqueConstraint(fields=["message", "handler"], name="delivery_is_unique"),
+            models.CheckConstraint(
+                condition=Q(state__in=OPEN, due_at__isnull=False)
+                | (~Q(state__in=OPEN) & Q(due_at=None, lease_token=None)),
+                name="open_deliveries_are_scheduled",
+            ),
+        ]
+        indexes = [
+            models.Index(
+                fields=["workspace", "mailbox", "due_at"],
+                condition=Q(due_at__isnull=False),
+                name="delivery_queue",
+            ),
+            models.Index(fields=["mailbox", "state"], name="delivery_by_mailbox"),
+            models.Index(fields=["state"], name="delivery_by_state"),
+        ]
+
+    def __str__(self) -> str:
+        return f"Delivery {self.pk} to {self.handler}"
+
+    def begin_attempt(self) -> None:
+        """Count the attempt first, so that one that kills its worker is spent like any other."""
+        self.attempts += 1
+        self.lease_token = uuid.uuid4()
+        lease = max(timing.delivery_lease(), self._retry_delay())
+        Delivery.objects.filter(pk=self.pk).update(
+            attempts=self.attempts, lease_token=self.lease_token, due_at=from_now(lease)
+        )
+
+    def record_done(self) -> bool:
+        return self._end_attempt(state=State.DONE, due_at=None, note="")
+
+    def record_unhandled(self, wait: timedelta, note: str) -> bool:
+        return self._end_attempt(
+            state=State.WAITING,
+            due_at=from_now(wait),
+            attempts=F("attempts") - 1,
+            waiting_since=Coalesce("waiting_since", Now()),
+            note=note,
+        )
+
+    def record_error(self, note: str, hint: float | None = None) -> bool:
+        hinted = timedelta(seconds=hints.spread(hint or 0, LONGEST_RETRY))
+        wait = max(self._retry_delay(), hinted)
+        return self._end_attempt(state=State.RETRYING, due_at=from_now(wait), note=note)
+
+    def record_dead(self, death: Death, note: str) -> bool:
+        return self._end_attempt(state=State.DEAD, due_at=None, death=death, note=note)
+
+    def _retry_delay(self) -> timedelta:
+        ceiling = min(FIRST_RETRY * 2 ** min(self.attempts - 1, 20), LONGEST_RETRY)
+        return timedelta(seconds=ceiling * random.uniform(0.75, 1))
+
+    def _end_attempt(self, **outcome: Any) -> bool:
+        pinned = Delivery.objects.filter(
+            pk=self.pk, workspace_id=self.workspace_id, lease_token=self.lease_token
+        )
+        return bool(pinned.update(**outcome, lease_token=None))

@@ -1,0 +1,43 @@
+"""Stored mail.
+
+Foreign keys in this app say DO_NOTHING, because `polling.retention.erase` deletes a mailbox's
+rows in bulk. Django's own cascade would load them one by one.
+"""
+
+from django.db import models
+
+from mailboxes.models import Mailbox
+
+
+class StoredMessage(models.Model):
+    """What lists show of a message. It outlives the body, so that no mail is delivered twice."""
+
+    digest = models.CharField("id", max_length=64)
+    mailbox = models.ForeignKey(Mailbox, models.DO_NOTHING, related_name="+", db_index=False)
+    received_at = models.DateTimeField("received")
+    subject = models.CharField(max_length=255, blank=True)
+    from_address = models.CharField("from", max_length=255, blank=True)
+    message_id = models.CharField("Message-ID", max_length=255, blank=True)
+    thread_id = models.CharField(max_length=255, blank=True)
+    size = models.PositiveIntegerField()
+
+    class Meta:
+        verbose_name = "message"
+        constraints = [models.UniqueConstraint(fields=["digest"], name="message_is_unique")]
+        indexes = [models.Index(fields=["mailbox", "received_at"], name="message_by_mailbox")]
+
+    def __str__(self) -> str:
+        return self.subject or "(no subject)"
+
+
+class Body(models.Model):
+    """A message's bytes, in a table of their own so that no list can load them."""
+
+    message = models.OneToOneField(
+        StoredMessage, models.DO_NOTHING, primary_key=True, related_name="body"
+    )
+    stored_at = models.DateTimeField(db_index=True)
+    raw = models.BinaryField()
+
+    def __str__(self) -> str:
+        return f"Body of message {self.pk}"

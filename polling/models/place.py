@@ -1,0 +1,80 @@
+"""Where mail sits on the server, and how far we have read."""
+
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import Any
+
+from django.db import models
+from django.db.models import Q
+
+from mailboxes.models import Mailbox
+from polling.models.message import StoredMessage
+
+
+@dataclass(frozen=True)
+class Position:
+    """How far a folder has been read. A `Cursor` row, as a value that threads can share."""
+
+    mailbox_id: int
+    folder: str
+    epoch: str
+    since: datetime | None  # A state holds only for the epoch and start date that it began with.
+    state: dict[str, Any] = field(default_factory=dict)  # The provider's own.
+    renumbered: bool = False  # The epoch has changed at least once.
+
+    @property
+    def places(self) -> "models.QuerySet[Place]":
+        return Place.objects.filter(mailbox=self.mailbox_id, folder=self.folder, epoch=self.epoch)
+
+
+class Cursor(models.Model):
+    mailbox = models.ForeignKey(Mailbox, models.DO_NOTHING, related_name="+", db_index=False)
+    folder = models.CharField(max_length=255)
+    epoch = models.CharField(max_length=32)
+    since = models.DateTimeField(null=True)
+    state = models.JSONField(default=dict)
+    renumbered = models.BooleanField(default=False)
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["mailbox", "folder"], name="one_cursor")]
+
+    def __str__(self) -> str:
+        return self.folder
+
+
+class Place(models.Model):
+    """One spot on the server. A message's copies have several; skipped mail has no message."""
+
+    class Skipped(models.TextChoices):
+        VANISHED = "vanished", "Gone before it could be fetched"
+        TOO_LARGE = "too_large", "Larger than MAX_MESSAGE_SIZE"
+        UNFETCHABLE = "unfetchable", "The server did not hand it over"
+        TOO_SLOW = "too_slow", "It did not arrive within POLL_TIMEOUT"
+
+    mailbox = models.ForeignKey(Mailbox, models.DO_NOTHING, related_name="+", db_index=False)
+    folder = models.CharField(max_length=255)
+    epoch = models.CharField(max_length=32)
+    ref = models.CharField("UID or id", max_length=512)
+    message = models.ForeignKey(StoredMessage, models.DO_NOTHING, null=True, related_name="places")
+    # The mailbox marks or moves handled mail, and has not yet done so here.
+    to_file = models.BooleanField(default=False)
+
+    skipped = models.CharField("why", max_length=20, choices=Skipped, blank=True)
+    size = models.PositiveBigIntegerField(null=True)
+    failed_fetches = models.PositiveIntegerField(default=0)
+    retry_at = models.DateTimeField("next try", null=True)
+
+    class Meta:
+        verbose_name = "skipped message"  # Those are the only places that the admin lists.
+        constraints = [
+            models.UniqueConstraint(
+                fields=["mailbox", "folder", "epoch", "ref"], name="place_is_unique"
+            )
+        ]
+        indexes = [
+            models.Index(fields=["mailbox"], condition=Q(message=None), name="place_skipped"),
+            models.Index(fields=["mailbox"], condition=Q(to_file=True), name="place_to_file"),
+        ]
+
+    def __str__(self) -> str:
+        return f"{self.folder} {self.ref}"

@@ -1,0 +1,21 @@
+"""What a handler may raise to say how it went."""
+
+from datetime import timedelta
+
+DEFAULT_WAIT = timedelta(hours=4)
+SHORTEST_WAIT = timedelta(seconds=10)
+LONGEST_WAIT = timedelta(days=7)
+
+
+class RetryLater(Exception):
+    """Not yet. The delivery waits, and no attempt is spent. The admin shows the reason."""
+
+    def __init__(self, wait: timedelta | None = None, *, reason: str = "") -> None:
+        if wait is not None and not isinstance(wait, timedelta):
+            raise TypeError("RetryLater takes a timedelta. To say why, pass reason='...'.")
+        super().__init__(reason)
+        self.wait = DEFAULT_WAIT if wait is None else min(max(wait, SHORTEST_WAIT), LONGEST_WAIT)
+
+
+class GiveUp(Exception):
+    """Never. The delivery is a dead letter at once."""

@@ -1,0 +1,59 @@
+"""What a poll has to do besides taking new mail, read for a whole claim at once."""
+
+from collections import defaultdict
+from dataclasses import dataclass, field, fields
+
+from django.db.models import Exists, OuterRef, Q
+
+from mailboxes.clock import Now
+from mailboxes.conf import get_settings
+from mailboxes.errors import Cancelled
+from mailboxes.models import Mailbox
+from polling.models import Cursor, Delivery, Place
+from polling.models.delivery import State
+from polling.models.place import Position
+
+REFETCHES_PER_POLL = 500
+
+
+@dataclass
+class Chores:
+    positions: dict[str, Position] = field(default_factory=dict)
+    has_refetches: bool = False
+
+
+def load_chores(mailboxes: list[Mailbox]) -> dict[int, Chores]:
+    chores: dict[int, Chores] = defaultdict(Chores)
+    keys = [mailbox.pk for mailbox in mailboxes]
+    for row in Cursor.objects.filter(mailbox__in=keys).values(*(f.name for f in fields(Position))):
+        chores[row["mailbox_id"]].positions[row["folder"]] = Position(**row)
+    skipped = Place.objects.filter(_worth_another_try(), mailbox__in=keys)
+    for key in skipped.values_list("mailbox", flat=True).distinct():
+        chores[key].has_refetches = True
+    return chores
+
+
+def known_refs(position: Position, refs: list[str]) -> set[str]:
+    return set(position.places.filter(ref__in=refs).values_list("ref", flat=True))
+
+
+def places_to_refetch(position: Position) -> list[Place]:
+    places = position.places.filter(_worth_another_try())
+    return list(places.order_by("failed_fetches", "pk")[:REFETCHES_PER_POLL])
+
+
+def refs_to_file(position: Position, limit: int) -> list[str]:
+    """Mail that had a delivery, and that every handler is done with."""
+    deliveries = Delivery.objects.filter(message=OuterRef("message"))
+    handled = Exists(deliveries) & ~Exists(deliveries.exclude(state=State.DONE))
+    return list(position.places.filter(handled, to_file=True).values_list("ref", flat=True)[:limit])
+
+
+def record_filed(mailbox: Mailbox, position: Position, refs: list[str]) -> None:
+    if not position.places.filter(Exists(mailbox.pinned()), ref__in=refs).update(to_file=False):
+        raise Cancelled
+
+
+def _worth_another_try() -> Q:
+    now_fits = Q(skipped=Place.Skipped.TOO_LARGE, size__lte=get_settings().MAX_MESSAGE_SIZE)
+    return Q(message=None) & (Q(retry_at__lte=Now()) | now_fits)

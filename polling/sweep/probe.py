@@ -1,0 +1,37 @@
+from mailboxes.classifier import classify
+from mailboxes.deadline import Deadline
+from mailboxes.models import Server
+from mailboxes.network import CONNECT_TIMEOUT
+from mailboxes.providers import open_session
+from mailboxes.providers.base import Account
+
+
+class Probe:
+    """One dial, with no sign-in, to see whether a server that is down has come back."""
+
+    def __init__(self, server: Server, provider: str) -> None:
+        self.server = server
+        self.deadline = Deadline(2 * CONNECT_TIMEOUT)
+        self.reached = False
+        self._account = Account(provider, server.host, server.port, server.security)
+
+    def run(self) -> None:
+        try:
+            with self.deadline, open_session(self._account, self.deadline) as session:
+                session.connect()
+        except Exception as error:
+            # Anything but an outage, such as the guard's refusal, is for the mailboxes to report.
+            self.reached = (
+                classify(error).server_reached is not False and not self.deadline.cancelled
+            )
+        else:
+            self.reached = True
+
+
+def claim_probes() -> list[Probe]:
+    probes = []
+    for server in Server.objects.filter(next_probe_at__isnull=False):
+        provider = server.mailboxes.values_list("provider", flat=True).first()
+        if server.claim_probe() and provider:
+            probes.append(Probe(server, provider))
+    return probes

@@ -1,0 +1,165 @@
+"""Committing a batch: its messages, their deliveries and the cursor, together or not at all."""
+
+import hashlib
+from dataclasses import asdict, dataclass, field
+from datetime import datetime, timedelta
+
+from django.db import transaction
+from django.db.models import Exists, OuterRef
+
+from mailboxes.clock import database_now
+from mailboxes.errors import Cancelled
+from mailboxes.models import Mailbox
+from mailboxes.providers.base import Mail, Missed
+from polling import mime
+from polling.deliveries.handlers import handlers_for
+from polling.models import Body, Cursor, Delivery, Place, StoredMessage
+from polling.models.place import Position
+
+FIRST_REFETCH = timedelta(minutes=3)
+LONGEST_REFETCH = timedelta(hours=6)
+
+
+@dataclass
+class Batch:
+    position: Position
+    outcomes: list[Mail | Missed] = field(default_factory=list)
+    failed_fetches: int = 0  # How often these were tried before.
+
+
+def store_batch(mailbox: Mailbox, batch: Batch, sweep_id: int) -> int:
+    """Returns how many of the messages were new."""
+    mails = [outcome for outcome in batch.outcomes if isinstance(outcome, Mail)]
+    now = database_now()
+    messages = {mail.item.ref: _describe(mailbox, mail, now) for mail in mails}
+    raws = {messages[mail.item.ref].digest: mail.raw for mail in mails}
+    with transaction.atomic():
+        # The lock also holds off a deletion of the mailbox until this has committed.
+        if not mailbox.pinned().select_for_update(no_key=True).exists():
+            raise Cancelled
+        new = _insert_new(list(messages.values()), batch.position)
+        Body.objects.bulk_create(
+            Body(message_id=message.pk, stored_at=now, raw=raws[message.digest]) for message in new
+        )
+        Delivery.objects.bulk_create(
+            Delivery(
+                message_id=message.pk,
+                handler=handler,
+                workspace_id=mailbox.workspace_id,
+                mailbox_id=mailbox.pk,
+                sweep_id=sweep_id,
+                due_at=now,
+            )
+            for message in new
+            for handler in handlers_for(mailbox, message)
+        )
+        _save_places(mailbox, batch, messages, now)
+        _save_cursor(batch.position)
+    return len(new)
+
+
+def _describe(mailbox: Mailbox, mail: Mail, now: datetime) -> StoredMessage:
+    digest = hashlib.sha256(f"{mailbox.pk}\0{mail.permanent_id}\0".encode())
+    if not mail.permanent_id:
+        digest.update(mail.raw)
+    summary = mime.summarize(mail.raw)
+    plausible = mail.received_at and 1970 <= mail.received_at.year < 9000
+    return StoredMessage(
+        digest=digest.hexdigest(),
+        mailbox_id=mailbox.pk,
+        received_at=(mail.received_at if mail.received_at and plausible else now),
+        subject=summary.subject[:255],
+        from_address=summary.from_address[:255],
+        message_id=summary.message_id[:255],
+        thread_id=mail.thread_id[:255],
+        size=len(mail.raw),
+    )
+
+
+def _insert_new(messages: list[StoredMessage], position: Position) -> list[StoredMessage]:
+    """Insert those not seen before, and give the others the key of their stored self."""
+    if not messages:
+        return []
+    same_digest = StoredMessage.objects.filter(digest__in=[m.digest for m in messages])
+    keys = dict(same_digest.values_list("digest", "pk"))
+    if position.renumbered:
+        keys |= _find_rebuilt([m for m in messages if m.digest not in keys], position, keys)
+    new = {message.digest: message for message in messages if message.digest not in keys}
+    StoredMessage.objects.bulk_create(new.values())
+    for message in messages:
+        message.pk = keys.get(message.digest) or new[message.digest].pk
+    return list(new.values())
+
+
+def _find_rebuilt(
+    messages: list[StoredMessage], position: Position, matched: dict[str, int]
+) -> dict[str, int]:
+    """Exchange may rebuild a message's bytes. After a resync, know it by Message-ID and arrival.
+
+    Each stored message stands in for one message only, since senders reuse Message-IDs.
+    """
+    found_again = position.places.filter(message=OuterRef("pk"))
+    candidates = (
+        StoredMessage.objects.filter(
+            mailbox_id=position.mailbox_id, received_at__in={m.received_at for m in messages}
+        )
+        .exclude(message_id="")
+        .exclude(pk__in=matched.values())
+        .exclude(Exists(found_again))
+    )
+    twins: dict[tuple[str, datetime], list[int]] = {}
+    for message_id, received_at, pk in candidates.values_list("message_id", "received_at", "pk"):
+        twins.setdefault((message_id, received_at), []).append(pk)
+    return {
+        message.digest: waiting.pop()
+        for message in messages
+        if (waiting := twins.get((message.message_id, message.received_at)))
+    }
+
+
+def _save_places(
+    mailbox: Mailbox, batch: Batch, messages: dict[str, StoredMessage], now: datetime
+) -> None:
+    places = []
+    for outcome in batch.outcomes:
+        place = Place(
+            mailbox_id=mailbox.pk,
+            folder=batch.position.folder,
+            epoch=batch.position.epoch,
+            ref=outcome.item.ref,
+            size=outcome.item.size,
+        )
+        if isinstance(outcome, Mail):
+            place.message_id = messages[place.ref].pk
+            place.to_file = mailbox.mark_read or bool(mailbox.move_to)
+        else:
+            place.skipped = outcome.reason
+            if outcome.reason in (Place.Skipped.UNFETCHABLE, Place.Skipped.TOO_SLOW):
+                place.failed_fetches = batch.failed_fetches + 1
+                place.retry_at = now + _refetch_delay(batch.failed_fetches)
+        places.append(place)
+    Place.objects.bulk_create(
+        places,
+        update_conflicts=True,
+        unique_fields=["mailbox", "folder", "epoch", "ref"],
+        update_fields=["message", "to_file", "skipped", "size", "failed_fetches", "retry_at"],
+    )
+
+
+def _refetch_delay(earlier_failures: int) -> timedelta:
+    if not earlier_failures:
+        return timedelta()  # The first failure was most likely the connection's.
+    return min(FIRST_REFETCH * (1 << min(earlier_failures - 1, 20)), LONGEST_REFETCH)
+
+
+def _save_cursor(position: Position) -> None:
+    Cursor.objects.bulk_create(
+        [Cursor(**asdict(position))],
+        update_conflicts=True,
+        unique_fields=["mailbox", "folder"],
+        update_fields=["state", "since", "epoch", "renumbered"],
+    )
+    if position.renumbered:
+        # Their refs are void. The resync gives those that are still there new places.
+        void = Place.objects.filter(mailbox_id=position.mailbox_id, folder=position.folder)
+        void.filter(message=None).exclude(epoch=position.epoch).delete()

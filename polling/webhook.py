@@ -1,0 +1,83 @@
+"""A built-in handler: POST each message as JSON, signed as Standard Webhooks specifies."""
+
+import base64
+import json
+from http import HTTPStatus
+from typing import Any
+
+from django.core.serializers.json import DjangoJSONEncoder
+from django.utils import timezone
+from standardwebhooks import Webhook
+
+from mailboxes.classifier import classify
+from mailboxes.conf import get_settings
+from mailboxes.errors import HttpError, KnownFailure, Unreachable
+from mailboxes.models import Mailbox
+from mailboxes.reasons import REASONS
+from polling.message import Message
+from polling.outcomes import GiveUp
+from polling.posting import post_json
+
+TIMEOUT = 30
+FIELDS = [
+    "id",
+    "mailbox_id",
+    "workspace_id",
+    "received_at",
+    "attempt",
+    "subject",
+    "from_address",
+    "to",
+    "cc",
+    "reply_to",
+    "date",
+    "message_id",
+    "in_reply_to",
+    "references",
+    "text",
+    "html",
+]
+
+
+class WebhookError(Exception):
+    pass
+
+
+def post(message: Message) -> None:
+    settings = get_settings()
+    event = {"type": "message.received", "timestamp": message.received_at, "data": _data(message)}
+    body = json.dumps(event, cls=DjangoJSONEncoder)
+    webhook_id, now = f"msg_{message.id}", timezone.now()
+    headers = {
+        "webhook-id": webhook_id,
+        "webhook-timestamp": str(int(now.timestamp())),
+        "webhook-signature": Webhook(settings.WEBHOOK_SECRET).sign(webhook_id, now, body),
+    }
+    timeout = min(TIMEOUT, settings.HANDLER_TIMEOUT * 0.9)
+    try:
+        post_json(str(settings.WEBHOOK_URL), body, timeout=timeout, headers=headers)
+    except HttpError as error:
+        if error.status == HTTPStatus.GONE:
+            raise GiveUp("The webhook answered 410 Gone.") from None
+        raise WebhookError(f"The webhook answered {error.status}.") from error
+    except (KnownFailure, Unreachable, TimeoutError) as error:
+        reason = classify(error).reason
+        remedy = REASONS[reason].remedy if reason == "network_guard" else "Check WEBHOOK_URL."
+        raise WebhookError(f"{REASONS[reason].what_happened}. {remedy}") from None
+
+
+def _data(message: Message) -> dict[str, Any]:
+    mailbox = Mailbox.objects.select_related("workspace").get(pk=message.mailbox_id)
+    attachments = [
+        {
+            "filename": attachment.filename,
+            "content_type": attachment.content_type,
+            "content": base64.b64encode(attachment.content).decode(),
+        }
+        for attachment in message.attachments
+    ]
+    return {name: getattr(message, name) for name in FIELDS} | {
+        "mailbox": mailbox.address,
+        "workspace": mailbox.workspace.slug,
+        "attachments": attachments,
+    }
