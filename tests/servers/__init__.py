@@ -1,3 +1,5 @@
+# mypy: ignore-errors
+# Tests have no annotations, but mypy reaches this file through tests/settings.py.
 """Private servers on loopback, for tests and benchmarks. Nothing here imports pytest."""
 
 import os

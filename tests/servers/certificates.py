@@ -1,3 +1,5 @@
+# mypy: ignore-errors
+# Tests have no annotations, but mypy reaches this file through tests/settings.py.
 """One certificate authority per process, and server certificates from it."""
 
 import atexit
