@@ -2,3 +2,6 @@ from django.dispatch import Signal
 
 # Private: lets `polling` start a sweep at once, without this app knowing about it.
 poll_requested = Signal()
+
+# Private: receivers take `request` and `mailbox`, and return HTML for the mailbox's admin page.
+mailbox_panel = Signal()

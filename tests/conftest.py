@@ -2,6 +2,7 @@ import contextlib
 import json
 import os
 import signal
+import socket
 import subprocess
 import sys
 from pathlib import Path
@@ -9,7 +10,10 @@ from pathlib import Path
 import pytest
 from django.db import connection
 
+from tests import handlers
 from tests.servers.dovecot import Dovecot
+from tests.servers.imap import ScriptedImap
+from tests.servers.web import WebServer
 
 CHECKOUT = Path(__file__).resolve().parent.parent
 
@@ -23,6 +27,90 @@ def dovecot():
         pytest.skip("Dovecot 2.3 is not installed")
     with Dovecot() as server:
         yield server
+
+
+@pytest.fixture
+def new_imap():
+    with contextlib.ExitStack() as servers:
+        yield lambda *args: servers.enter_context(contextlib.closing(ScriptedImap(*args)))
+
+
+@pytest.fixture
+def imap(new_imap):
+    return new_imap()
+
+
+@pytest.fixture
+def web():
+    with contextlib.closing(WebServer(tls=True)) as server:
+        yield server
+
+
+@pytest.fixture
+def slack(configure):
+    with contextlib.closing(WebServer()) as server:
+        configure(SLACK_API_URL=f"{server.url}/services/slack-secret")
+        yield server
+
+
+@pytest.fixture
+def heard():
+    """Listen to a signal. Returns the list that each call's arguments are added to."""
+    with contextlib.ExitStack() as stack:
+
+        def listen(signal):
+            calls = []
+
+            def receiver(**arguments):
+                calls.append(arguments)
+
+            signal.connect(receiver)
+            stack.callback(signal.disconnect, receiver)
+            return calls
+
+        yield listen
+
+
+@pytest.fixture
+def configure(settings):
+    """Change keys of the MAILTIDE setting."""
+
+    def change(**keys):
+        settings.MAILTIDE = settings.MAILTIDE | keys
+
+    return change
+
+
+@pytest.fixture
+def handle(settings, configure):
+    """Configure the handler "first" or "second". Returns the list of all (name, message) calls."""
+    handlers.calls.clear()
+
+    def install(behaviour=lambda message: None, name="first", **limits):
+        handlers.behaviour[name] = behaviour
+        entry = {"function": f"tests.handlers.{name}", **limits}
+        configure(HANDLERS=settings.MAILTIDE.get("HANDLERS", {}) | {name: entry})
+        return handlers.calls
+
+    return install
+
+
+@pytest.fixture
+def resolver(monkeypatch):
+    """Answers for host names, in place of DNS. A name that is not in it does not exist."""
+    answers = {}
+    real = socket.getaddrinfo
+
+    def getaddrinfo(host, *args, **kwargs):
+        if host in ("127.0.0.1", "localhost"):
+            return real(host, *args, **kwargs)
+        if host not in answers:
+            raise socket.gaierror(socket.EAI_NONAME, "Name or service not known")
+        found = answers[host]() if callable(answers[host]) else answers[host]
+        return [(0, 0, 0, "", (address, 0)) for address in found]
+
+    monkeypatch.setattr(socket, "getaddrinfo", getaddrinfo)
+    return answers
 
 
 @pytest.fixture

@@ -5,6 +5,7 @@ from django.contrib import admin
 from django.db.models import QuerySet
 from django.http import HttpRequest
 
+from mailboxes import signals
 from mailboxes.admin.scope import ScopedAdmin, visible_workspaces
 from mailboxes.health import STATE_LABELS
 from mailboxes.models import Mailbox, Workspace
@@ -46,6 +47,12 @@ class MailboxAdmin(ScopedAdmin):
         default = Workspace.objects.default()
         choices = visible_workspaces(request)
         return db_field.formfield(queryset=choices, initial=default)
+
+    def render_change_form(self, request: HttpRequest, context: Any, *args: Any, **kw: Any) -> Any:
+        if mailbox := context["original"]:
+            answers = signals.mailbox_panel.send(Mailbox, request=request, mailbox=mailbox)
+            context["panels"] = [panel for _, panel in answers if panel]
+        return super().render_change_form(request, context, *args, **kw)
 
     def save_model(self, request: HttpRequest, obj: Mailbox, form: Any, change: bool) -> None:
         form.store(by=request.user)

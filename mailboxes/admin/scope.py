@@ -33,6 +33,9 @@ def visible(request: HttpRequest, rows: QuerySet[Any], path: str = "workspace") 
 class ScopedAdmin(ModelAdmin):
     workspace_path = "workspace"
 
+    class Media:
+        css = {"all": ["mailtide/admin.css"]}
+
     def get_queryset(self, request: HttpRequest) -> QuerySet[Any]:
         return visible(request, super().get_queryset(request), self.workspace_path)
 

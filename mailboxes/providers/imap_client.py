@@ -84,6 +84,11 @@ class Client(IMAPClient):  # type: ignore[misc]
     def _set_read_timeout(self) -> None:
         pass  # The session sets time-outs.
 
+    def _check_resp(self, expected: str, command: str, typ: str, data: object) -> None:
+        # imapclient's own logs the server's words if they are not ASCII.
+        if typ != expected:
+            raise self.wire.error(command)
+
     @contextmanager
     def typed_errors(self, refusal: type[ImapError] = ImapError) -> Iterator[None]:
         """Raise what really happened. imapclient reports even a dropped line as a bad login."""

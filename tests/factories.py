@@ -1,0 +1,50 @@
+"""Rows for tests that need many, or that are not about polling."""
+
+import hashlib
+
+import factory
+
+from mailboxes.clock import database_now
+from mailboxes.models import Workspace
+from mailboxes.testing import make_mailbox
+from polling import mime
+from polling.models import Body, Delivery, StoredMessage
+from tests.support import mail
+
+
+class WorkspaceFactory(factory.django.DjangoModelFactory):
+    class Meta:
+        model = Workspace
+
+    slug = factory.Sequence("team-{}".format)
+    name = factory.SelfAttribute("slug")
+
+
+class MessageFactory(factory.django.DjangoModelFactory):
+    class Meta:
+        model = StoredMessage
+
+    mailbox = factory.LazyFunction(make_mailbox)
+    raw = factory.Sequence(lambda number: mail(f"Message {number}"))
+    digest = factory.Sequence(lambda number: hashlib.sha256(b"%d" % number).hexdigest())
+    received_at = factory.LazyFunction(database_now)
+
+    @classmethod
+    def _create(cls, model, raw, **fields):
+        message = model.objects.create(size=len(raw), **mime.summarize(raw)._asdict() | fields)
+        Body.objects.create(message=message, raw=raw, stored_at=database_now())
+        return message
+
+
+class DeliveryFactory(factory.django.DjangoModelFactory):
+    class Meta:
+        model = Delivery
+
+    message = factory.SubFactory(MessageFactory)
+    mailbox = factory.SelfAttribute("message.mailbox")
+    workspace = factory.SelfAttribute("mailbox.workspace")
+    handler = "first"
+    state = "queued"
+    due_at = factory.LazyAttribute(
+        lambda row: None if row.state in ("done", "dead", "dismissed") else database_now()
+    )

@@ -1,0 +1,40 @@
+"""Handlers for tests to configure."""
+
+import os
+import signal
+import time
+
+from polling import GiveUp, RetryLater
+
+calls = []
+behaviour = {}  # By handler name: what to do with a message, set by the `handle` fixture.
+
+
+def first(message):
+    return _run("first", message)
+
+
+def second(message):
+    return _run("second", message)
+
+
+def _run(name, message):
+    calls.append((name, message))
+    return behaviour[name](message)
+
+
+def by_subject(message):
+    """For other processes: writes each call to a file, then does what the subject says."""
+    with open(os.environ["TEST_HANDLER_LOG"], "a") as log:
+        log.write(f"{os.getpid()} {message.subject}\n")
+    match message.subject.split():
+        case ["wait"]:
+            raise RetryLater
+        case ["give", "up"]:
+            raise GiveUp
+        case ["raise"]:
+            raise ValueError
+        case ["kill"]:
+            os.kill(os.getpid(), signal.SIGKILL)
+        case ["sleep", seconds, *_]:
+            time.sleep(float(seconds))

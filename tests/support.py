@@ -1,0 +1,112 @@
+"""What most tests do: make mail and mailboxes, sweep, and move time."""
+
+import io
+import json
+from datetime import timedelta
+
+from django.apps import apps
+from django.core.management import call_command
+from django.db import connection
+from django.db.models import DateTimeField, F
+
+from mailboxes.clock import database_now
+from mailboxes.models import Mailbox
+from polling.deliveries.run import deliver_due
+from polling.housekeeping import keep_house
+from polling.models import Body
+from polling.sweep import claims
+from polling.sweep.run import SweepRun
+from polling.sweep.spread import spread_polls
+
+ADDRESS = "help@example.test"
+LADDER = [180, 360, 720, 1440, 2880, 3600, 3600]
+
+
+def mail(subject="Hello", body="Some text.", **headers):
+    headers = {"From": "customer@example.org", "Subject": subject} | {
+        name.replace("_", "-"): value for name, value in headers.items()
+    }
+    lines = [f"{name}: {value}" for name, value in headers.items()]
+    return "\r\n".join([*lines, "", body, ""]).encode()
+
+
+def add_mailbox(server, address=ADDRESS, **options):
+    """A mailbox on a ScriptedImap or on Dovecot, taking all mail."""
+    defaults = {
+        "host": server.host,
+        "port": getattr(server, "tls_port", None) or server.port,
+        "security": getattr(server, "security", "tls"),
+        "password": server.PASSWORD,
+        "since": "all",
+    }
+    return Mailbox.objects.add(address, **defaults | options)
+
+
+def command(*arguments):
+    out = io.StringIO()
+    call_command(*arguments, stdout=out)
+    return out.getvalue()
+
+
+def sweep(*arguments):
+    return json.loads(command("run_sweep", "--json", *arguments))
+
+
+def tick():
+    """What the cluster does each minute. Returns the ids of the mailboxes that it polled."""
+    spread_polls()
+    run = SweepRun(claims.scheduled)
+    run.run()
+    deliver_due()
+    keep_house()
+    return [result.mailbox_id for result in run.results]
+
+
+def ticks(count):
+    polled = []
+    for _ in range(count):
+        polled.append(tick())
+        advance(60)
+    return polled
+
+
+def advance(seconds):
+    """Let time pass, by moving every time that the database's clock wrote."""
+    for app in ("mailboxes", "polling"):
+        for model in apps.get_app_config(app).get_models():
+            moved = {
+                field.name: F(field.name) - timedelta(seconds=seconds)
+                for field in model._meta.fields
+                if isinstance(field, DateTimeField) and field.name not in ("since", "received_at")
+            }
+            if moved:
+                model.objects.update(**moved)
+
+
+def backoff(mailbox):
+    """The stored wait in seconds, as the database subtracts it."""
+    row = Mailbox.objects.filter(pk=mailbox.pk)
+    wait = row.values_list(F("poll_retry_after") - F("claimed_at"), flat=True).get()
+    return wait and wait.total_seconds()
+
+
+def seconds_until(moment):
+    return (moment - database_now()).total_seconds()
+
+
+def fresh(row):
+    return type(row).objects.get(pk=row.pk)
+
+
+def stored_mail():
+    return sorted(bytes(raw) for raw in Body.objects.values_list("raw", flat=True))
+
+
+def database_text():
+    """Every cell of every table."""
+    with connection.cursor() as cursor:
+        rows = []
+        for table in connection.introspection.table_names():
+            cursor.execute(f"SELECT * FROM {connection.ops.quote_name(table)}")
+            rows += cursor.fetchall()
+    return repr(rows)

@@ -1,0 +1,256 @@
+import io
+from datetime import UTC, datetime, timedelta
+
+import pytest
+
+from mailboxes.providers import imap as imap_provider
+from polling.models import Place, StoredMessage
+from polling.sweep import memory
+from tests.servers.imap import answer, drip, eof, stall
+from tests.support import (
+    ADDRESS,
+    add_mailbox,
+    advance,
+    backoff,
+    command,
+    fresh,
+    mail,
+    stored_mail,
+    sweep,
+    tick,
+    ticks,
+)
+
+pytestmark = pytest.mark.django_db
+
+
+def ago(**how_long):
+    return datetime.now(UTC) - timedelta(**how_long)
+
+
+def skipped():
+    return list(Place.objects.filter(message=None).values_list("ref", "skipped"))
+
+
+def test_each_message_reaches_the_handler_once_and_the_server_is_untouched(
+    dovecot, handle, monkeypatch
+):
+    calls, user = handle(), dovecot.new_user()
+    sent = [mail("one"), mail("two", "Grüße"), b"Subject: \xff\xfe\r\n\r\n{5}\r\n)\x80 no end"]
+    for raw in sent:
+        dovecot.deliver(user, raw)
+    monkeypatch.setattr("sys.stdin", io.StringIO(f"{dovecot.PASSWORD}\n"))
+    flags = f"--host localhost --port {dovecot.tls_port} --password-stdin --since all"
+    assert "All of its mail" in command("add_mailbox", user, *flags.split())
+
+    assert "Polled 1, new messages 3, failed 0" in command("run_sweep")
+    assert sweep()["new_messages"] == 0
+    assert sorted(message.raw for _, message in calls) == sorted(sent)
+    with dovecot.client(user) as client:
+        client.select_folder("INBOX", readonly=True)
+        assert set(client.get_flags([1, 2, 3]).values()) == {(b"\\Recent",)}
+
+
+@pytest.mark.parametrize("security", ["starttls", "none"])
+@pytest.mark.parametrize("non_ascii", [False, True])
+def test_security_modes_and_passwords(dovecot, security, non_ascii):
+    user = dovecot.new_user(non_ascii_password=non_ascii)
+    dovecot.deliver(user, mail())
+    add_mailbox(
+        dovecot, user, security=security, port=dovecot.plain_port, password=dovecot.password(user)
+    )
+    assert (sweep()["new_messages"], dovecot.logins(user)) == (1, 1)
+
+
+@pytest.mark.parametrize("password", [' a "quoted" \\ one ', "pässwörd"])
+def test_passwords_arrive_intact_without_sasl(imap, password):
+    imap.password, imap.capabilities = password, ["IMAP4rev1"]
+    mailbox = add_mailbox(imap, password=password)
+    sweep()
+    assert fresh(mailbox).last_success_at
+
+
+def test_a_new_mailbox_starts_from_now(dovecot):
+    user = dovecot.new_user()
+    dovecot.deliver(user, mail("before"), received_at=ago(minutes=1))
+    add_mailbox(dovecot, user, since=None)
+    dovecot.deliver(user, mail("after"))
+    sweep()
+    dovecot.deliver(user, mail("old, but moved in later"), received_at=ago(days=90))
+    sweep()
+    assert stored_mail() == [mail("after"), mail("old, but moved in later")]
+
+
+def test_an_earlier_start_date_fetches_only_what_is_missing(imap):
+    for days in (30, 10, 1):
+        imap.deliver(ADDRESS, mail(f"{days} days"), received_at=ago(days=days))
+    mailbox = add_mailbox(imap, since=ago(days=5))
+    assert sweep()["new_messages"] == 1
+    mailbox.configure(since=ago(days=20).date())
+    assert (sweep()["new_messages"], imap.bodies_sent) == (1, 2)
+
+
+def test_copies_in_several_folders_are_one_message(dovecot, handle):
+    calls, user = handle(), dovecot.new_user()
+    for folder in ("INBOX", "Entwürfe & Co"):
+        dovecot.deliver(user, mail("in both"), folder=folder)
+        dovecot.deliver(user, mail("same id", folder, Message_ID="<a@b>"), folder=folder)
+    add_mailbox(dovecot, user, folders=["inbox", "Entwürfe & Co"])
+    sweep()
+    assert (len(calls), Place.objects.count()) == (3, 4)
+
+
+def test_a_missing_folder_is_reported_and_spares_the_others(imap):
+    imap.deliver(ADDRESS, mail())
+    mailbox = add_mailbox(imap, folders=["Typo", "INBOX"])
+    assert sweep()["new_messages"] == 1
+    assert fresh(mailbox).health.reason == "folder_missing"
+
+
+def test_renumbering_loses_nothing_and_repeats_nothing(dovecot, handle):
+    calls, user = handle(), dovecot.new_user()
+    add_mailbox(dovecot, user)
+    for subject in "ab":
+        dovecot.deliver(user, mail(subject))
+    sweep()
+    dovecot.deliver(user, mail("c"))
+    dovecot.renumber(user)  # The new one is now UID 1, below the old cursor.
+    sweep()
+    assert sorted(message.subject for _, message in calls) == ["a", "b", "c"]
+
+
+@pytest.mark.parametrize("change", ["host", "username"])
+def test_a_move_to_another_account_loses_nothing_and_repeats_nothing(imap, new_imap, change):
+    imap.deliver(ADDRESS, mail("old"))
+    mailbox = add_mailbox(imap)
+    sweep()
+    server, user = (new_imap(), ADDRESS) if change == "host" else (imap, "other")
+    server.deliver(user, mail("new"))
+    server.deliver(user, mail("old"))
+    mailbox.configure(port=server.port, username=user, password=imap.PASSWORD)
+    sweep()
+    assert stored_mail() == [mail("new"), mail("old")]
+
+
+def test_a_resync_knows_rebuilt_mail_but_not_a_reused_id(imap):
+    second = ago(hours=1)
+    imap.deliver(ADDRESS, mail("rebuilt", Message_ID="<1@x>"), received_at=second)
+    imap.deliver(ADDRESS, mail("kept", Message_ID="<2@x>"), received_at=second)
+    add_mailbox(imap)
+    sweep()
+    imap.inbox(ADDRESS).messages[1].raw = b"X-Rebuilt: yes\r\n" + mail(
+        "rebuilt", Message_ID="<1@x>"
+    )
+    imap.deliver(ADDRESS, mail("reused", Message_ID="<2@x>"), received_at=second)
+    imap.inbox(ADDRESS).renumber()
+    sweep()
+    subjects = StoredMessage.objects.values_list("subject", flat=True)
+    assert sorted(subjects) == ["kept", "rebuilt", "reused"]
+
+
+@pytest.mark.parametrize("sends_uidnext", [True, False])
+def test_progress_is_kept_batch_by_batch(imap, monkeypatch, sends_uidnext):
+    monkeypatch.setattr(imap_provider, "PAGE_SIZE", 7)
+    monkeypatch.setattr(memory, "BATCH_MESSAGES", 3)
+    imap.sends_uidnext = sends_uidnext
+    sent = sorted(mail(f"{number:02}") for number in range(20))
+    for raw in sent:
+        imap.deliver(ADDRESS, raw)
+    add_mailbox(imap)
+    imap.faults["body", 12] = eof
+    assert sweep()["new_messages"] == 11
+    imap.faults.clear()
+    advance(20 * 24 * 3600)
+    sweep()
+    assert (stored_mail(), imap.bodies_sent, skipped()) == (sent, 20, [])
+
+
+def test_a_quiet_poll_asks_only_for_the_folder(imap):
+    imap.deliver(ADDRESS, mail())
+    add_mailbox(imap)
+    sweep()
+    imap.commands.clear()
+    sweep()
+    assert [line.split()[0] for line in imap.commands if line != "LOGOUT"] == ["LOGIN", "EXAMINE"]
+
+
+def test_a_server_that_wants_an_introduction_gets_one(imap):
+    imap.capabilities.append("ID")
+    imap.faults["EXAMINE"] = lambda c: not hasattr(c, "introduced") and "NO Unsafe Login"
+    imap.deliver(ADDRESS, mail())
+    add_mailbox(imap)
+    assert sweep()["new_messages"] == 1
+
+
+@pytest.fixture
+def three(imap):
+    for subject in "abc":
+        imap.deliver(ADDRESS, mail(subject))
+    return add_mailbox(imap)
+
+
+def test_a_vanished_message_is_passed_over(imap, three):
+    imap.faults["body", 2] = lambda connection: connection.folder.messages.pop(2) and None
+    assert sweep()["failed"] == 0
+    assert (stored_mail(), skipped()) == ([mail("a"), mail("c")], [("2", "vanished")])
+
+
+@pytest.mark.parametrize(
+    ("moments", "fault", "why"),
+    [
+        (["body"], answer("NO Cannot read it"), "unfetchable"),
+        (["body"], answer("NO [UNAVAILABLE] Later"), "unfetchable"),
+        (["body"], eof, "unfetchable"),
+        (["size", "body"], eof, "unfetchable"),
+        (["size", "body"], answer("NO [SERVERBUG] Oops"), "unfetchable"),
+        (["body"], stall, "too_slow"),
+        (["body"], drip, "too_slow"),
+    ],
+)
+def test_a_bad_message_blocks_nothing_and_is_tried_again(
+    imap, three, configure, moments, fault, why
+):
+    configure(POLL_TIMEOUT=0.7)
+    imap.faults = {(moment, 2): fault for moment in moments}
+    for _ in range(4):
+        sweep()
+        advance(180)
+    assert (stored_mail(), skipped()) == ([mail("a"), mail("c")], [("2", why)])
+    assert fresh(three).health.state == "healthy"
+
+    imap.faults.clear()
+    advance(3600)
+    sweep()
+    assert (len(stored_mail()), skipped()) == (3, [])
+
+
+def test_a_bad_message_is_tried_ever_less_often(imap, three):
+    tries = []
+    imap.faults["body", 2] = lambda connection: tries.append(1) or "NO Cannot read it"
+    ticks(60)
+    assert 4 <= len(tries) <= 8
+
+
+def test_a_large_message_is_passed_over_until_the_limit_is_raised(imap, three, configure):
+    configure(MAX_MESSAGE_SIZE=1000)
+    imap.deliver(ADDRESS, mail("large", "x" * 1000))
+    sweep()
+    assert (imap.bodies_sent, skipped()) == (3, [("4", "too_large")])
+    configure(MAX_MESSAGE_SIZE=2000)
+    assert (sweep()["new_messages"], skipped()) == (1, [])
+
+
+def test_a_server_cannot_send_more_than_the_limit(imap, three):
+    imap.faults["body", 1] = lambda c: c.send(b"* 1 FETCH (UID 1 BODY[] {99999999999999}\r\n")
+    ticks(4)
+    assert (len(stored_mail()), skipped()) == (2, [("1", "too_large")])
+
+
+def test_running_out_of_time_with_progress_is_no_failure(imap, three, configure):
+    configure(POLL_TIMEOUT=0.7)
+    imap.faults["body", 3] = stall
+    tick()
+    assert (len(stored_mail()), backoff(three), skipped()) == (2, None, [])
+    imap.faults.clear()
+    advance(60)
+    assert (tick(), len(stored_mail())) == ([three.pk], 3)
