@@ -41,7 +41,7 @@ def _drop_some_bodies() -> bool:
 def erase(instance: Mailbox, **kwargs: Any) -> None:
     """Runs inside the transaction that deletes a mailbox. Each table takes one statement."""
     # A poll that is storing holds this lock, and one that comes later finds the mailbox gone.
-    Mailbox.objects.filter(pk=instance.pk).select_for_update().exists()
+    Mailbox.objects.filter(pk=instance.pk).select_for_update(no_key=True).exists()
     # Deliveries go first, which waits for any worker that is recording an outcome.
     for model in (Delivery, Notice, Place, Cursor):
         model.objects.filter(mailbox=instance).delete()

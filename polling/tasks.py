@@ -4,6 +4,7 @@ import logging
 from collections.abc import Callable
 from functools import wraps
 
+from django.db import transaction
 from django_q.tasks import async_task
 
 from mailboxes.clock import Now, database_now
@@ -96,3 +97,7 @@ def request_sweep() -> None:
 def request_deliveries() -> None:
     if Delivery.objects.due().exists():
         async_task("polling.tasks.deliver", timeout=timing.delivery_timeout(), **UNRECORDED)
+
+
+def request_deliveries_soon() -> None:
+    transaction.on_commit(task(request_deliveries))

@@ -19,24 +19,10 @@ from polling.outcomes import GiveUp
 from polling.posting import post_json
 
 TIMEOUT = 30
-FIELDS = [
-    "id",
-    "mailbox_id",
-    "workspace_id",
-    "received_at",
-    "attempt",
-    "subject",
-    "from_address",
-    "to",
-    "cc",
-    "reply_to",
-    "date",
-    "message_id",
-    "in_reply_to",
-    "references",
-    "text",
-    "html",
-]
+FIELDS = (
+    "id mailbox_id workspace_id received_at attempt subject from_address to cc reply_to date "
+    "message_id in_reply_to references text html"
+).split()
 
 
 class WebhookError(Exception):

@@ -1,11 +1,67 @@
+from io import BytesIO
+from typing import Any
+
 from django.contrib import admin
+from django.core.exceptions import PermissionDenied
+from django.http import FileResponse, Http404, HttpRequest
+from django.shortcuts import get_object_or_404
+from django.urls import path
 
 from mailboxes.admin.scope import RecordAdmin
-from polling.models import StoredMessage
+from polling import mime
+from polling.admin.html_mail import sandboxed_document
+from polling.models import Body, StoredMessage
 
 
 @admin.register(StoredMessage)
 class MessageAdmin(RecordAdmin):
     workspace_path = "mailbox__workspace"
-    list_display = ["__str__", "from_address", "mailbox", "received_at"]
+    list_display = ["title", "from_address", "mailbox", "received_at"]
     list_select_related = ["mailbox"]
+    sortable_by = []
+    fields = ["from_address", "mailbox", "received_at", "digest"]
+
+    @admin.display(description="Subject")
+    def title(self, message: StoredMessage) -> str:
+        return str(message)
+
+    def get_urls(self) -> list[Any]:
+        download = self.admin_site.admin_view(self.download)
+        return [
+            path("<int:pk>/raw/", download, name="polling_storedmessage_raw"),
+            path("<int:pk>/file/<int:number>/", download, name="polling_storedmessage_file"),
+            *super().get_urls(),
+        ]
+
+    def render_change_form(self, request: HttpRequest, context: Any, *args: Any, **kw: Any) -> Any:
+        stored = context["original"]
+        context["deliveries"] = stored.deliveries.order_by("handler")
+        if body := Body.objects.filter(message=stored).first():
+            root = mime.parse(raw := bytes(body.raw))
+            html = mime.body_html(root)
+            context["mail"] = {
+                "headers": mime.read_headers(raw).items(),
+                "text": mime.body_text(root),
+                "html": html and sandboxed_document(html),
+                "attachments": mime.find_attachments(root),
+            }
+        return super().render_change_form(request, context, *args, **kw)
+
+    def download(self, request: HttpRequest, pk: int, number: int | None = None) -> FileResponse:
+        if not self.has_view_permission(request):
+            raise PermissionDenied
+        message = get_object_or_404(self.get_queryset(request), pk=pk)
+        content, name = bytes(get_object_or_404(Body, message=message).raw), f"message-{pk}.eml"
+        if number is not None:
+            attachments = mime.find_attachments(mime.parse(content))
+            if number >= len(attachments):
+                raise Http404
+            content, name = attachments[number].content, attachments[number].filename
+        # Never the sender's own type: a browser must not run an attachment on the admin's origin.
+        return FileResponse(
+            BytesIO(content),
+            as_attachment=True,
+            filename=name,
+            content_type="application/octet-stream",
+            headers={"X-Content-Type-Options": "nosniff"},
+        )

@@ -129,6 +129,12 @@ class Delivery(models.Model):
     def __str__(self) -> str:
         return f"Delivery {self.pk} to {self.handler}"
 
+    def describe(self) -> str:
+        if self.state in OPEN and self.handler not in get_settings().HANDLERS:
+            return "Kept: its handler is no longer in HANDLERS"
+        state = self.get_state_display()
+        return f"{state}: {self.get_death_display()}" if self.state == State.DEAD else state
+
     def begin_attempt(self) -> None:
         """Count the attempt first, so that one that kills its worker is spent like any other."""
         self.attempts += 1

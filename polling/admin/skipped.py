@@ -1,0 +1,23 @@
+from django.contrib import admin
+from django.db.models import QuerySet
+from django.http import HttpRequest
+
+from mailboxes.admin.scope import RecordAdmin
+from mailboxes.clock import Now
+from polling.models import Place
+
+
+@admin.register(Place)
+class SkippedAdmin(RecordAdmin):
+    workspace_path = "mailbox__workspace"
+    list_display = fields = ["mailbox", "folder", "ref", "skipped", "size", "retry_at"]
+    list_filter = ["skipped"]
+    list_select_related = ["mailbox"]
+    actions = ["fetch_again"]
+
+    def get_queryset(self, request: HttpRequest) -> QuerySet[Place]:
+        return super().get_queryset(request).filter(message=None)
+
+    @admin.action(description="Try again with the next poll", permissions=["change"])
+    def fetch_again(self, request: HttpRequest, chosen: QuerySet[Place]) -> None:
+        self.message_user(request, f"Queued {chosen.update(retry_at=Now())}.")

@@ -1,0 +1,111 @@
+"""A real django-q2 cluster. Tests queue the tick themselves, since the scheduler takes 30 s."""
+
+import os
+import random
+import signal
+from collections import Counter
+
+import pytest
+from django_q.tasks import async_task
+
+from mailboxes.models import Mailbox
+from polling.models import Delivery
+from tests.servers import wait_until
+from tests.servers.imap import stall
+from tests.support import ADDRESS, add_mailbox, advance, fresh, mail
+
+
+class Cluster:
+    def __init__(self, manage, folder):
+        self.manage, self.log = manage, folder / "calls"
+        self.log.touch()
+        self.output = folder / "output"
+
+    def start(self, command="qcluster"):
+        with self.output.open("a") as output:
+            environment = {"TEST_HANDLER_LOG": str(self.log)}
+            self.process = self.manage(command, env=environment, stdout=output, stderr=output)
+        self.tick()
+
+    def tick(self):
+        async_task("polling.tasks.tick")
+
+    def calls(self):
+        """The process id and the subject of each handler call."""
+        return [tuple(line.split(" ", 1)) for line in self.log.read_text().splitlines()]
+
+
+@pytest.fixture
+def cluster(manage, configure, settings, tmp_path):
+    configure(HANDLERS={"test": "tests.handlers.by_subject"})
+    settings.Q_CLUSTER = settings.Q_CLUSTER | {"workers": 2, "poll": 0.05, "scheduler": False}
+    return Cluster(manage, tmp_path)
+
+
+def done():
+    return Delivery.objects.filter(state="done").count()
+
+
+def test_bad_messages_delay_no_others(cluster, imap):
+    for subject in ["wait", "raise", "kill", *(f"fine {number}" for number in range(97))]:
+        imap.deliver(ADDRESS, mail(subject))
+    mailbox = add_mailbox(imap)
+    cluster.start()
+    wait_until(lambda: done() == 97, "the others, with no second tick", timeout=60)
+    wait_until(lambda: len(cluster.calls()) == 100, "all to have had a call")
+    stuck = Delivery.objects.exclude(state="done").values_list("message__subject", "attempts")
+    wait_until(lambda: dict(stuck.all()) == {"wait": 0, "raise": 1, "kill": 1}, "their outcomes")
+    assert set(Delivery.objects.filter(state="done").values_list("attempts", flat=True)) == {1}
+    assert fresh(mailbox).poll_failures == 0
+
+
+@pytest.mark.postgres
+def test_killing_busy_workers_doubles_only_what_was_in_flight(cluster, imap):
+    for number in range(1000):
+        imap.deliver(ADDRESS, mail(f"sleep 0.001 {number}"))
+    add_mailbox(imap)
+    cluster.start()
+    last_calls = set()
+    for point in sorted(random.Random(1).sample(range(50, 900, 100), 5)):
+        wait_until(lambda point=point: len(cluster.calls()) >= point, "progress", timeout=60)
+        worker = cluster.calls()[-1][0]
+        os.kill(int(worker), signal.SIGKILL)
+        wait_until(lambda worker=worker: cluster.calls()[-1][0] != worker, "another worker")
+        last_calls.add([subject for pid, subject in cluster.calls() if pid == worker][-1])
+    wait_until(lambda: not Delivery.objects.due().exists(), "the queue to empty", timeout=60)
+    wait_until(lambda: Delivery.objects.exclude(state="done").count() <= 5, "the last call")
+    advance(600)
+    cluster.tick()
+    wait_until(lambda: done() == 1000, "expired leases to be taken up")
+    runs = Counter(subject for _, subject in cluster.calls())
+    assert len(runs) == 1000
+    assert {subject for subject, count in runs.items() if count > 1} <= last_calls
+
+
+def test_a_slow_handler_does_not_hold_up_polling(cluster, imap):
+    for number in range(1000):
+        imap.deliver(ADDRESS, mail(f"sleep 40 {number}"))
+    add_mailbox(imap)
+    cluster.start()
+    wait_until(cluster.calls, "the first handler call", timeout=60)
+    for polls in (2, 3, 4):
+        wait_until(lambda: Mailbox.objects.get().lease_token is None, "the poll to end")
+        Mailbox.objects.update(next_poll_at="2020-01-01T00:00Z")
+        cluster.tick()
+        wait_until(lambda polls=polls: imap.sign_ins[ADDRESS] == polls, "a poll", timeout=20)
+    assert len(cluster.calls()) == 1
+
+
+def test_mail_is_handled_while_its_sweep_still_runs(cluster, imap):
+    imap.faults["LOGIN", "slow@example.test"] = stall
+    imap.deliver(ADDRESS, mail())
+    slow = add_mailbox(imap, "slow@example.test")
+    add_mailbox(imap)
+    cluster.start("run_cluster")
+    wait_until(done, "the handler", timeout=40)
+    assert fresh(slow).lease_token
+
+    cluster.process.terminate()
+    assert cluster.process.wait(5) == 0
+    assert fresh(slow).poll_failures == 0
+    wait_until(lambda: not imap.polling, "the workers to be gone", timeout=5)

@@ -1,0 +1,235 @@
+import asyncio
+import signal
+import sys
+import time
+from datetime import timedelta
+
+import pytest
+from django.core.management import CommandError
+
+from polling import GiveUp, RetryLater, signals
+from polling.deliveries import claims
+from polling.deliveries.run import deliver_due
+from polling.models import Delivery
+from polling.models.delivery import MAX_ATTEMPTS
+from tests.factories import DeliveryFactory, MessageFactory, WorkspaceFactory
+from tests.support import (
+    ADDRESS,
+    add_mailbox,
+    advance,
+    command,
+    database_text,
+    fresh,
+    mail,
+    seconds_until,
+    sweep,
+    tick,
+)
+
+pytestmark = pytest.mark.django_db
+
+HOUR, DAY = 3600, 24 * 3600
+
+
+def raising(error):
+    def handler(message):
+        raise error.with_traceback(None)
+
+    return handler
+
+
+def deliver_one():
+    delivery = DeliveryFactory()
+    deliver_due()
+    return fresh(delivery)
+
+
+def test_eight_days_of_one_unhandled_message(imap, handle, configure, slack, heard):
+    configure(POLL_INTERVAL=900)
+    calls, signalled = handle(raising(RetryLater())), heard(signals.message_unhandled)
+    imap.deliver(ADDRESS, mail())
+    mailbox = add_mailbox(imap, mark_read=True)
+    for _ in range(8 * 96):
+        assert tick() == [mailbox.pk]
+        advance(900)
+    assert (imap.bodies_sent, len(slack.requests), len(signalled)) == (1, 1, 1)
+    assert 45 <= len(calls) <= 49
+    assert {message.attempt for _, message in calls} == {1}
+    assert imap.inbox(ADDRESS).messages[1].flags == set()
+
+
+@pytest.mark.parametrize(
+    ("asked", "waits"),
+    [(None, 4 * HOUR), (timedelta(minutes=5), 300), (-timedelta(1), 10), (timedelta.max, 7 * DAY)],
+)
+def test_retry_later_waits_within_bounds(handle, asked, waits):
+    handle(raising(RetryLater(asked)))
+    delivery = deliver_one()
+    assert (delivery.state, delivery.attempts) == ("waiting", 0)
+    assert waits - 5 < seconds_until(delivery.due_at) <= waits
+
+
+def test_two_weeks_unhandled_is_a_dead_letter(handle):
+    handle(raising(RetryLater()))
+    delivery = deliver_one()
+    advance(13 * DAY)
+    assert deliver_due() == {"waiting": 1}
+    advance(DAY)
+    assert deliver_due() == {"dead": 1}
+    assert fresh(delivery).describe() == "Dead letter: Never handled"
+
+
+def test_errors_back_off_for_about_a_day(handle, heard):
+    calls, signalled = (
+        handle(raising(ValueError("no\0 order \udcff"))),
+        heard(signals.delivery_dead),
+    )
+    delivery, waits = deliver_one(), []
+    while delivery.due_at:
+        waits.append(seconds_until(delivery.due_at))
+        assert not deliver_due()
+        advance(waits[-1] + 1)
+        deliver_due()
+        delivery = fresh(delivery)
+    assert waits[0] <= 30 and waits[:7] == sorted(waits[:7]) and max(waits) <= HOUR
+    assert len({round(wait) for wait in waits[10:]}) > 10
+    assert 20 * HOUR < sum(waits) < 28 * HOUR
+    assert [message.attempt for _, message in calls] == list(range(1, MAX_ATTEMPTS + 1))
+    assert (delivery.death, len(signalled)) == ("kept_failing", 1)
+    assert "Traceback" in delivery.note and "ValueError: no" in delivery.note
+
+
+def test_give_up_is_a_dead_letter_at_once(handle):
+    handle(raising(GiveUp("no order")))
+    delivery = deliver_one()
+    assert (delivery.state, delivery.note, delivery.due_at) == ("dead", "no order", None)
+
+
+async def async_wait(message):
+    await asyncio.sleep(0)
+    raise RetryLater
+
+
+def swallows_errors(message):
+    for _ in range(100):
+        try:  # noqa: SIM105
+            time.sleep(0.1)
+        except Exception:
+            pass
+
+
+@pytest.mark.parametrize(
+    ("handler", "state", "note"),
+    [
+        (lambda message: False, "retrying", "returned a bool"),
+        (lambda message: asyncio.sleep(0), "done", ""),
+        (lambda message: asyncio.sleep(0, result=1), "retrying", "returned a int"),
+        (async_wait, "waiting", ""),
+        (lambda message: sys.exit(), "retrying", "SystemExit"),
+        (lambda message: RetryLater("soon"), "retrying", "takes a timedelta"),
+        (swallows_errors, "retrying", "HANDLER_TIMEOUT"),
+        (lambda message: asyncio.sleep(10), "retrying", "Timeout"),
+    ],
+)
+def test_what_a_handler_may_do(handle, configure, handler, state, note):
+    configure(HANDLER_TIMEOUT=0.3)
+    handle(handler)
+    alarm = signal.getsignal(signal.SIGALRM)
+    delivery = deliver_one()
+    assert delivery.state == state
+    assert note in delivery.note
+    assert signal.getsignal(signal.SIGALRM) == alarm
+
+
+def test_a_message_that_kills_its_workers_ends_dead(handle):
+    calls = handle()
+    killer = DeliveryFactory()
+    for _ in range(MAX_ATTEMPTS):
+        assert claims.Turns().claim() == killer  # And never comes back.
+        assert not deliver_due()
+        advance(HOUR)
+    other = DeliveryFactory()
+    assert deliver_due() == {"dead": 1, "done": 1}
+    assert (fresh(killer).death, fresh(other).attempts, len(calls)) == ("lost_workers", 1, 1)
+
+
+def test_a_worker_that_lost_its_lease_changes_nothing(handle):
+    handle()
+    DeliveryFactory()
+    stale = claims.Turns().claim()
+    advance(HOUR)
+    elsewhere = claims.Turns().claim()
+    elsewhere.workspace_id = WorkspaceFactory().pk
+    before = database_text()
+    assert not stale.record_done() and not elsewhere.record_done()
+    assert database_text() == before
+
+
+def test_a_handler_that_succeeded_is_not_run_again(imap, handle):
+    handle()
+    calls = handle(raising(ValueError()), "second")
+    imap.deliver(ADDRESS, mail())
+    mailbox = add_mailbox(imap)
+    sweep()
+    advance(60)
+    handle(raising(GiveUp()), "second")
+    sweep()
+    handle(name="second")
+    assert "Queued 1" in command("replay_deliveries", "--handler", "second")
+    assert "Queued 0" in command("replay_deliveries", "--handler", "first")
+    sweep()
+    assert sorted(name for name, _ in calls) == ["first", "second", "second", "second"]
+    assert fresh(mailbox).poll_failures == 0
+
+
+def test_handlers_can_be_limited(imap, handle):
+    team = WorkspaceFactory()
+    handle(mailboxes=["A@example.test"])
+    calls = handle(name="second", workspaces=[team.slug])
+    for user, workspace in [("a", None), ("b", team), ("c", None)]:
+        imap.deliver(f"{user}@example.test", mail(user))
+        add_mailbox(imap, f"{user}@example.test", workspace=workspace)
+    sweep()
+    assert sorted((name, m.subject) for name, m in calls) == [("first", "a"), ("second", "b")]
+    assert "Queued 0" in command("replay_deliveries", "--handler", "first")
+
+
+def test_a_later_handler_gets_old_mail_only_by_replay(handle):
+    old = MessageFactory(raw=mail("old"), received_at="2020-01-01T00:00Z")
+    MessageFactory(raw=mail("recent"), mailbox=old.mailbox)
+    MessageFactory(raw=mail("elsewhere"))
+    calls = handle()
+    assert not deliver_due()
+    flags = ["replay_deliveries", "--handler", "first", "--mailbox", old.mailbox.address]
+    assert "Would queue 2" in command(*flags, "--dry-run")
+    command(*flags, "--since", "2021-01-01")
+    deliver_due()
+    command(*flags, "--until", "2021-01-01")
+    deliver_due()
+    command(*flags, "--since", "2021-01-01", "--include-done")
+    deliver_due()
+    assert [message.subject for _, message in calls] == ["recent", "old", "recent"]
+    with pytest.raises(CommandError, match="There are: first"):
+        command("replay_deliveries", "--handler", "typo")
+
+
+def test_a_removed_handlers_deliveries_are_kept(handle):
+    delivery = deliver_one()
+    assert (delivery.state, delivery.attempts) == ("queued", 0)
+    assert "no longer in HANDLERS" in delivery.describe()
+    handle()
+    assert deliver_due() == {"done": 1}
+
+
+def test_a_backlog_does_not_starve_other_workspaces_or_mailboxes(imap, handle, monkeypatch):
+    monkeypatch.setattr(claims, "TURN", 0)
+    monkeypatch.setattr("polling.deliveries.run._turns", claims.Turns())
+    calls = handle()
+    busy = add_mailbox(imap)
+    DeliveryFactory.create_batch(20, message__mailbox=busy)
+    neighbour = DeliveryFactory()
+    stranger = DeliveryFactory(message__mailbox=add_mailbox(imap, workspace=WorkspaceFactory()))
+    deliver_due()
+    first_four = {message.mailbox_id for _, message in calls[:4]}
+    assert first_four == {busy.pk, neighbour.mailbox_id, stranger.mailbox_id}
+    assert Delivery.objects.tally() == {"done": 22, "waiting": 0, "dead": 0}

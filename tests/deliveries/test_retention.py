@@ -1,0 +1,83 @@
+import pytest
+from django.db import connection
+from django.test.utils import CaptureQueriesContext
+
+from mailboxes.models import Mailbox, Workspace
+from polling import GiveUp, retention
+from polling.deliveries.run import deliver_due
+from polling.housekeeping import keep_house
+from polling.models import Body, Cursor, Delivery, Notice, Place, StoredMessage, Sweep
+from polling.sweep.run import SweepRun
+from tests.factories import DeliveryFactory, WorkspaceFactory
+from tests.support import ADDRESS, add_mailbox, advance, mail, sweep
+
+pytestmark = pytest.mark.django_db
+
+DAY = 24 * 3600
+TABLES = (StoredMessage, Body, Delivery, Place, Cursor, Notice)
+
+
+def test_only_finished_bodies_are_dropped(monkeypatch):
+    monkeypatch.setattr(retention, "BODIES_AT_ONCE", 1)
+    for state in ("done", "dismissed", "waiting", "dead"):
+        DeliveryFactory(state=state)
+    advance(29 * DAY)
+    keep_house()
+    assert Body.objects.count() == 4
+    advance(400 * DAY)
+    keep_house()
+    kept = Delivery.objects.filter(message__body__isnull=False).values_list("state", flat=True)
+    assert (sorted(kept), Delivery.objects.count()) == (["dead", "waiting"], 4)
+    assert Delivery.objects.replay() == 2
+
+
+def test_old_mail_is_never_delivered_again(imap, handle):
+    calls = handle()
+    imap.deliver(ADDRESS, mail())
+    add_mailbox(imap)
+    sweep()
+    advance(31 * DAY)
+    keep_house()
+    assert (Body.objects.count(), Sweep.objects.count()) == (0, 0)
+    imap.inbox(ADDRESS).renumber()
+    sweep()
+    assert (len(calls), Body.objects.count()) == (1, 0)
+
+
+@pytest.mark.parametrize("model", [Mailbox, Workspace])
+def test_deleting_erases_everything_beneath_without_loading_it(imap, handle, model):
+    handle()
+    team, other = WorkspaceFactory(), DeliveryFactory(state="done")
+    for number in range(300):
+        imap.deliver(ADDRESS, mail(str(number)))
+    mailbox = add_mailbox(imap, workspace=team)
+    sweep("--mailbox", ADDRESS)
+    with CaptureQueriesContext(connection) as queries:
+        (mailbox if model is Mailbox else team).delete()
+    connection.check_constraints()
+    assert not [q for q in queries if q["sql"].startswith("SELECT") and "polling_" in q["sql"]]
+    assert [table.objects.count() for table in TABLES] == [1, 1, 1, 0, 0, 0]
+    assert Delivery.objects.get() == other
+
+
+def test_deleting_during_a_poll_leaves_nothing(imap, handle):
+    handle()
+    imap.deliver(ADDRESS, mail())
+    add_mailbox(imap)
+    imap.faults["SEARCH"] = lambda connection: imap.closing.wait(0.2) and None
+    run = SweepRun(lambda started_at: Mailbox.objects.due())
+    run.run(on_step=lambda: imap.sign_ins and Mailbox.objects.all().delete())
+    assert imap.bodies_sent == 1
+    assert not any(table.objects.exists() for table in TABLES)
+
+
+def test_deleting_during_a_delivery_leaves_nothing(handle, slack):
+    def deletes(message):
+        Mailbox.objects.get(pk=message.mailbox_id).delete()
+        raise GiveUp
+
+    calls = handle(deletes)
+    DeliveryFactory(message__mailbox=DeliveryFactory().mailbox)
+    deliver_due()
+    assert len(calls) == 1
+    assert not any(table.objects.exists() for table in TABLES)
