@@ -1,0 +1,14 @@
+from tests.support import ADDRESS, add_mailbox, mail, sweep
+
+
+def test_the_handler_and_its_test(db, imap, examples, capsys):
+    examples("README.md")
+    for raw in (mail("Late", "My order is late"), mail("Hello"), mail(From="")):
+        imap.deliver(ADDRESS, raw)
+    add_mailbox(imap)
+    assert sweep()["deliveries"] == {"done": 1, "waiting": 1, "dead": 1}
+    assert "New ticket: Late" in capsys.readouterr().out
+
+    from support.test_mail import test_mail_without_an_order_waits
+
+    test_mail_without_an_order_waits()

@@ -1,0 +1,21 @@
+"""The documentation's code blocks, as files. A block that starts `# some/path.py` is that file."""
+
+import re
+from pathlib import Path
+
+CHECKOUT = Path(__file__).resolve().parent.parent
+
+
+def example_files(page):
+    files = {}
+    for block in re.findall(r"```python\n(.*?)```", (CHECKOUT / page).read_text(), re.DOTALL):
+        path = re.match(r"# (\S+\.py)\n", block)
+        assert path, f"A Python block in {page} names no file, so no test would run it:\n{block}"
+        files[path[1]] = files.get(path[1], "") + block
+    return files
+
+
+def write_examples(page, folder):
+    for path, code in example_files(page).items():
+        (folder / path).parent.mkdir(exist_ok=True)
+        (folder / path).write_text(code)
