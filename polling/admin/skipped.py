@@ -10,7 +10,7 @@ from polling.models import Place
 @admin.register(Place)
 class SkippedAdmin(RecordAdmin):
     workspace_path = "mailbox__workspace"
-    list_display = fields = ["mailbox", "folder", "ref", "skipped", "size", "retry_at"]
+    list_display = fields = ("mailbox", "folder", "ref", "skipped", "size", "retry_at")
     list_filter = ["skipped"]
     list_select_related = ["mailbox"]
     actions = ["fetch_again"]

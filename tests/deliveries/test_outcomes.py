@@ -10,7 +10,7 @@ from django.core.management import CommandError
 from polling import GiveUp, RetryLater, signals
 from polling.deliveries import claims
 from polling.deliveries.run import deliver_due
-from polling.models import Delivery
+from polling.models import Delivery, Sweep
 from polling.models.delivery import MAX_ATTEMPTS
 from tests.factories import DeliveryFactory, MessageFactory, WorkspaceFactory
 from tests.support import (
@@ -51,6 +51,7 @@ def test_eight_days_of_one_unhandled_message(imap, handle, configure, slack, hea
     mailbox = add_mailbox(imap, mark_read=True)
     for _ in range(8 * 96):
         assert tick() == [mailbox.pk]
+        Sweep.objects.all().delete()  # Moving them all, 768 times, is slow.
         advance(900)
     assert (imap.bodies_sent, len(slack.requests), len(signalled)) == (1, 1, 1)
     assert 45 <= len(calls) <= 49
