@@ -17,7 +17,7 @@ from tests.servers.web import WebServer
 
 CHECKOUT = Path(__file__).resolve().parent.parent
 
-pytest_plugins = ["tests.selection"]
+pytest_plugins = ["tests.browser", "tests.servers.fixtures", "tests.selection"]
 
 
 @pytest.fixture(scope="session")
