@@ -21,7 +21,6 @@ from tests.servers.oauth import Grant, OAuthServer, Refusal, Sent, route, token_
 from tests.servers.web import Answer
 
 TENANT = "11111111-2222-3333-4444-555555555555"
-GRAPH = "https://graph.microsoft.com/"
 TO_READ, TO_CHANGE = {"Mail.Read", "Mail.ReadWrite"}, {"Mail.ReadWrite"}
 FILTERED_DELTA_LIMIT = 5000
 WELL_KNOWN = {
@@ -181,7 +180,7 @@ class Microsoft(OAuthServer):
         if form["grant_type"] == "client_credentials":
             if tenant != TENANT or not form["scope"].endswith("/.default"):
                 return token_error("invalid_request")
-            scopes = self.app_roles if form["scope"].startswith(GRAPH) else [form["scope"]]
+            scopes = self.app_roles if form["scope"].startswith(self.url) else [form["scope"]]
             return self.issue(Grant(None, frozenset(scopes)))
         if form["grant_type"] == "refresh_token":
             grant = self.redeem_refresh_token(form)
@@ -329,7 +328,7 @@ class Microsoft(OAuthServer):
 
 
 def _names(scopes):
-    return {scope.removeprefix(GRAPH).lower() for scope in scopes}
+    return {scope.rpartition("/")[2].lower() for scope in scopes}
 
 
 def _folder(account, path):
