@@ -1,17 +1,31 @@
 """From a mailbox's row to the plain values that providers take."""
 
+import operator
+
+from mailboxes.credentials.tokens import InDatabase, StoredTokens
+from mailboxes.deadline import Deadline
 from mailboxes.encryption import decrypt
 from mailboxes.models import Mailbox
 from mailboxes.providers.base import Account
 
 
-def account_of(mailbox: Mailbox) -> Account:
+def account_of(
+    mailbox: Mailbox,
+    deadline: Deadline,
+    in_database: InDatabase = operator.call,
+    *,
+    cache_tokens: bool = True,
+) -> Account:
     server = mailbox.server
+    has_password = mailbox.auth == Mailbox.Auth.PASSWORD
+    tokens = StoredTokens(mailbox, deadline, in_database, cache=cache_tokens)
     return Account(
         provider=mailbox.provider,
         host=server.host,
         port=server.port,
         security=server.security,
         username=mailbox.username or mailbox.address,
-        password=decrypt(mailbox.secret),
+        password=decrypt(mailbox.secret) if has_password else "",
+        tokens=None if has_password else tokens,
+        is_own=mailbox.auth == Mailbox.Auth.MICROSOFT and not mailbox.is_shared,
     )

@@ -51,6 +51,31 @@ IMAP_SIGN_IN_CODES = {
     "PRIVACYREQUIRED": "no_tls",
 }
 
+# Lower case: Graph's spelling varies.
+RATE_LIMIT_CODES = {
+    "ratelimitexceeded",
+    "userratelimitexceeded",
+    "dailylimitexceeded",
+    "quotaexceeded",
+    "resource_exhausted",
+    "applicationthrottled",
+    "toomanyrequests",
+}
+NO_MAILBOX_CODES = {"mailboxnotenabledforrestapi", "errorinvaliduser", "resourcenotfound"}
+TOKEN_CODES = {
+    **dict.fromkeys(
+        ["invalid_grant", "interaction_required", "consent_required", "login_required"], "revoked"
+    ),
+    **dict.fromkeys(
+        ["invalid_client", "deleted_client", "disabled_client", "invalid_tenant"], "bad_client"
+    ),
+    **dict.fromkeys(
+        ["unauthorized_client", "access_denied", "invalid_scope", "admin_policy_enforced"],
+        "forbidden",
+    ),
+    **dict.fromkeys(["", "temporarily_unavailable", "server_error"], "token_endpoint"),
+}
+
 
 def classify(error: BaseException) -> Failure:
     chain = list(causes(error))
@@ -60,7 +85,7 @@ def classify(error: BaseException) -> Failure:
     if REASONS[reason].failure_class == FailureClass.TRANSPORT:
         if any(isinstance(link, errors.Unreachable) for link in chain):
             reached = False
-    elif answer:
+    elif isinstance(answer, errors.ImapError | errors.HttpError):
         reached = True
     return Failure(reason, answer.hint if answer else None, reached)
 
@@ -84,8 +109,15 @@ def _reason(chain: list[BaseException]) -> str:
         if any(isinstance(link, error_type) for link in chain):
             return reason
     for link in chain:
-        if isinstance(link, errors.ImapError):
-            return _imap_reason(link)
+        match link:
+            case errors.ImapError():
+                return _imap_reason(link)
+            case errors.HttpError(status=int(status)):
+                return _http_reason(status, link.code.lower())
+            case errors.TokenError(status=int(status)):
+                return _token_reason(status, link.code)
+            case errors.SmtpError(status=int(status)):
+                return _smtp_reason(status)
     return "unexpected"
 
 
@@ -99,3 +131,27 @@ def _imap_reason(error: errors.ImapError) -> str:
     if error.status == "NO" and isinstance(error, errors.ImapFolderError):
         return "folder_missing"
     return "server_refused"
+
+
+def _http_reason(status: int, code: str) -> str:
+    if status in (429, 509) or (status == 403 and code in RATE_LIMIT_CODES):
+        return "rate_limited"
+    if status >= 500:
+        return "unavailable"
+    if code in NO_MAILBOX_CODES and status == 404:
+        return "no_mailbox"
+    return {401: "token_rejected", 403: "forbidden"}.get(status, "server_refused")
+
+
+def _token_reason(status: int, code: str) -> str:
+    if status == 429:
+        return "rate_limited"
+    if status >= 500:
+        return "token_endpoint"
+    return TOKEN_CODES.get(code, "bad_client" if status in (401, 403) else "server_refused")
+
+
+def _smtp_reason(status: int) -> str:
+    if 400 <= status < 500:
+        return "unavailable"
+    return "bad_credentials" if status in (530, 534, 535) else "server_refused"

@@ -16,6 +16,7 @@ from pydantic import (
     HttpUrl,
     IPvAnyNetwork,
     PositiveInt,
+    UrlConstraints,
     ValidationError,
     field_validator,
     model_validator,
@@ -25,6 +26,7 @@ HOUR = 3600
 DAY = 24 * HOUR
 
 Seconds = Annotated[float, Field(gt=0, le=3650 * DAY)]
+HttpsUrl = Annotated[HttpUrl, UrlConstraints(allowed_schemes=["https"])]
 
 
 class Section(BaseModel):
@@ -42,6 +44,22 @@ class HandlerSettings(Section):
         return {"function": value} if isinstance(value, str) else value
 
 
+class GoogleSettings(Section):
+    CLIENT_ID: str = ""
+    CLIENT_SECRET: str = Field(default="", repr=False)
+    AUTHORIZE_URL: HttpsUrl = HttpUrl("https://accounts.google.com/o/oauth2/v2/auth")
+    TOKEN_URL: HttpsUrl = HttpUrl("https://oauth2.googleapis.com/token")
+    API_URL: HttpsUrl = HttpUrl("https://gmail.googleapis.com")
+
+
+class MicrosoftSettings(Section):
+    CLIENT_ID: str = ""
+    CLIENT_SECRET: str = Field(default="", repr=False)
+    TENANT: str = "common"
+    LOGIN_URL: HttpsUrl = HttpUrl("https://login.microsoftonline.com")
+    API_URL: HttpsUrl = HttpUrl("https://graph.microsoft.com")
+
+
 class Settings(Section):
     HANDLERS: dict[Annotated[str, Field(min_length=1, max_length=100)], HandlerSettings] = {}
     HANDLER_TIMEOUT: Seconds = 60
@@ -57,6 +75,9 @@ class Settings(Section):
     ALLOWED_NETWORKS: list[IPvAnyNetwork] = []
     CA_FILE: FilePath | None = None
     ENCRYPTION_KEYS: list[Annotated[str, Field(min_length=32)]] = Field(default=[], repr=False)
+
+    GOOGLE: GoogleSettings = GoogleSettings()
+    MICROSOFT: MicrosoftSettings = MicrosoftSettings()
 
     WEBHOOK_URL: HttpUrl | None = Field(default=None, repr=False)
     WEBHOOK_SECRET: str = Field(default="", repr=False)

@@ -41,8 +41,8 @@ def run_connection_test(mailbox: Mailbox) -> ConnectionTest:
     steps: list[Step] = []
     account = None
     try:
-        account = account_of(mailbox)
         with Deadline(min(TIMEOUT, get_settings().POLL_TIMEOUT)) as deadline:
+            account = account_of(mailbox, deadline, cache_tokens=False)
             for name, (ok, detail) in zip(STEPS, _attempt(mailbox, account, deadline), strict=True):
                 steps.append(Step(name, ok, _printable(detail)))
     except Exception as error:

@@ -52,6 +52,14 @@ class HttpError(ServerError):
     """`status` is the HTTP status, and `code` the reason code in the body."""
 
 
+class TokenError(ServerError):
+    """From a token endpoint: `status` is the HTTP status, and `code` the OAuth error."""
+
+
+class SmtpError(ServerError):
+    """`status` is the reply code."""
+
+
 def describe_safely(error: BaseException) -> str:
     """Where an error was raised and its type, for logs. Its text may quote mail or a secret."""
     return "".join(traceback.format_tb(error.__traceback__)) + type(error).__name__

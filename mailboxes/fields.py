@@ -12,6 +12,8 @@ from django.core.validators import RegexValidator
 from django.utils import timezone
 from django.utils.dateparse import parse_datetime
 
+from mailboxes.credentials import google
+
 ALL_MAIL = "all"
 
 _HOST_NAME = re.compile(r"[a-z0-9_-]+(\.[a-z0-9_-]+)*")
@@ -33,7 +35,21 @@ class SecretField(forms.CharField):
         super().__init__(required=False, strip=False, **kwargs)
 
 
+class ServiceAccountKeyField(SecretField):
+    default_validators = []  # The file has line breaks.
+
+    def validate(self, value: str) -> None:
+        try:
+            if value:
+                google.read_key(value)
+        except (ValueError, KeyError, TypeError, AttributeError):
+            raise ValidationError("This is not the JSON key of a service account.") from None
+
+
 class HostField(forms.CharField):
+    def __init__(self, **kwargs: Any) -> None:
+        super().__init__(required=False, max_length=253, **kwargs)
+
     def to_python(self, value: Any) -> str:
         host = (super().to_python(value) or "").lower().removesuffix(".")
         if not host:

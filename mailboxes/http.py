@@ -1,7 +1,9 @@
 """requests, behind the network guard and under a deadline. It never redirects or retries."""
 
+import logging
 import socket
 from collections.abc import Callable
+from contextvars import ContextVar
 from typing import Any
 
 import requests
@@ -16,6 +18,20 @@ from mailboxes.deadline import Deadline
 from mailboxes.errors import KnownFailure, Unreachable
 
 LARGEST_ANSWER = 8 * 1024 * 1024
+
+# urllib3 logs each URL and any headers that it cannot parse. Ours may be secrets or server text.
+_ours: ContextVar[bool] = ContextVar("ours", default=False)
+for _name in ("urllib3.connection", "urllib3.connectionpool"):
+    logging.getLogger(_name).addFilter(lambda record: not _ours.get())
+
+
+def json_object(answer: requests.Response) -> dict[str, Any]:
+    """The answer's JSON object, or an empty one if it is anything else."""
+    try:
+        body = answer.json()
+    except ValueError:
+        return {}
+    return body if isinstance(body, dict) else {}
 
 
 class GuardedSession(requests.Session):
@@ -39,6 +55,7 @@ class GuardedSession(requests.Session):
         """Returns the answer read whole, whatever its status. `limit` is in bytes."""
         options |= {"allow_redirects": False, "stream": True, "timeout": None}
         self.deadline.check()
+        quiet = _ours.set(True)
         try:
             with super().request(method, url, **options) as response:
                 body = bytearray()
@@ -50,6 +67,8 @@ class GuardedSession(requests.Session):
         except requests.RequestException as error:
             # Its text holds the URL, which may be a secret.
             raise KnownFailure(classify(error).reason) from None
+        finally:
+            _ours.reset(quiet)
         self.deadline.check()  # A body that we cut short ourselves can look complete.
         response._content = bytes(body)
         return response

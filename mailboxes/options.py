@@ -1,5 +1,6 @@
 """The one place that validates and saves a mailbox's options: for Python, commands and admin."""
 
+from collections.abc import Mapping
 from typing import Any
 
 from django import forms
@@ -9,26 +10,49 @@ from django.views.decorators.debug import sensitive_variables
 
 from mailboxes import fields, signals
 from mailboxes.clock import database_now
+from mailboxes.conf import get_settings
+from mailboxes.credentials.grant import Consent
 from mailboxes.encryption import encrypt
 from mailboxes.models import Mailbox, Server, Workspace
 from mailboxes.models.mailbox import inbox_only
 from mailboxes.models.server import Security
 
-IMAP_PORTS = {"tls": 993, "starttls": 143, "none": 143}
+Auth, Provider = Mailbox.Auth, Mailbox.Provider
 
+IMAP_PORTS = {"tls": 993, "starttls": 143, "none": 143}
+SMTP_PORTS = {"tls": 465, "starttls": 587, "none": 25}
+
+SECRETS = {
+    "password": Auth.PASSWORD,
+    "service_account_key": Auth.SERVICE_ACCOUNT,
+    "client_secret": Auth.APP_ONLY,
+}
+ACCEPTS: dict[str, list[str]] = {
+    Provider.IMAP: Auth.values,
+    Provider.GMAIL: [Auth.GOOGLE, Auth.SERVICE_ACCOUNT],
+    Provider.GRAPH: [Auth.MICROSOFT, Auth.APP_ONLY],
+}
+SECRET_OF = {"imap": "password", "gmail": "service_account_key", "graph": "client_secret"}
+
+SERVER = {"host", "port", "security"}
+SMTP = {"smtp_host", "smtp_port", "smtp_security"}
+IDENTITY = {"address", "username"}
 # A stored secret goes only where it went when it was entered.
-DESTINATION = {"host", "port", "security"}
-# A change to any of these may be the cure for a failure, so it is tried at once.
-CONNECTION = DESTINATION | {"address", "username", "password", "folders"}
+DESTINATION = SERVER | SMTP | {"provider", "tenant", "client_id"}
+SCOPES = {"mark_read", "move_to", "can_send"}
 
 ALREADY_EXISTS = "This workspace already has a mailbox with this address."
 
 
 class MailboxForm(forms.ModelForm):  # type: ignore[type-arg]
-    host = fields.HostField(max_length=253)
+    host = fields.HostField()
     port = fields.PortField(help_text="Empty means 993 for TLS, otherwise 143.")
-    security = forms.ChoiceField(choices=Security, initial=Security.TLS)
+    security = forms.ChoiceField(choices=Security, required=False)
+    smtp_host = fields.HostField(label="SMTP host", help_text="Only if the mailbox sends.")
+    smtp_port = fields.PortField(label="SMTP port", help_text="Empty means the usual one.")
     password = fields.SecretField(help_text="Stored encrypted and never shown again.")
+    service_account_key = fields.ServiceAccountKeyField(help_text="The text of the JSON key file.")
+    client_secret = fields.SecretField()
     folders = fields.FoldersField(required=False, help_text="One a line.")
     since = fields.SinceField(
         required=False,
@@ -37,12 +61,17 @@ class MailboxForm(forms.ModelForm):  # type: ignore[type-arg]
 
     class Meta:
         model = Mailbox
-        fields = ["address", "username", "mark_read", "move_to"]
+        fields = (
+            "address provider username tenant client_id smtp_host smtp_port smtp_security "
+            "can_send mark_read move_to"
+        ).split()
 
-    def __init__(self, *args: Any, **kwargs: Any) -> None:
+    def __init__(self, *args: Any, consent: Consent | None = None, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
+        self.consent = consent
         self.adding = self.instance.pk is None
         self.initial = {**current_options(self.instance), **self.initial}
+        self.secret = ""  # The new one, if there is one.
 
     def clean_address(self) -> str:
         return str(self.cleaned_data["address"]).lower()
@@ -58,30 +87,72 @@ class MailboxForm(forms.ModelForm):  # type: ignore[type-arg]
         options = self.cleaned_data
         if self.errors:
             return options
-        self._fill_in_defaults(options)
+        self._take_secret(options)
+        self._settle_server(options)
+        self._settle_smtp(options)
+        options["folders"] = options["folders"] or inbox_only()
+        options["since"] = options["since"] or self.initial.get("since")
         self.changes = {name for name, value in options.items() if value != self.initial.get(name)}
+
         if options["move_to"].casefold() in map(str.casefold, options["folders"]):
             self.add_error("move_to", "Mail cannot be moved to a folder that is polled.")
         if "address" in self.changes and self.is_taken(options["address"]):
             self.add_error("address", ALREADY_EXISTS)
-        self._check_credentials(options)
+        if not self.errors:
+            self._check_secret(options)
         return options
 
-    def _fill_in_defaults(self, options: dict[str, Any]) -> None:
-        before = self.initial
-        on_usual_port = not self.adding and before["port"] == IMAP_PORTS[before["security"]]
-        if not options["port"] or (on_usual_port and options["port"] == before["port"]):
-            options["port"] = IMAP_PORTS[options["security"]]
-        options["folders"] = options["folders"] or inbox_only()
-        options["since"] = options["since"] or before.get("since")
+    def _take_secret(self, options: dict[str, Any]) -> None:
+        self.auth = self.instance.auth
+        given = [name for name in SECRETS if options[name]]
+        if len(given) + bool(self.consent) > 1:
+            raise ValidationError({given[-1]: "Give only one kind of credential."})
+        if self.consent:
+            self.auth, self.secret = self.consent.vendor, self.consent.grant.dump()
+        elif given:
+            self.auth, self.secret = SECRETS[given[0]], options[given[0]]
 
-    def _check_credentials(self, options: dict[str, Any]) -> None:
-        if options["password"]:
+    def _settle_server(self, options: dict[str, Any]) -> None:
+        before, settings = self.initial, get_settings()
+        if options["provider"] == Provider.IMAP:
+            if not options["host"]:
+                raise ValidationError({"host": "Enter the IMAP server's name."})
+            options["security"] = options["security"] or Security.TLS
+            options["port"] = _port(options, before, "", IMAP_PORTS)
+        elif self.secret or self.adding:
+            is_gmail = options["provider"] == Provider.GMAIL
+            api = (settings.GOOGLE if is_gmail else settings.MICROSOFT).API_URL
+            options |= {"host": api.host, "port": api.port, "security": Security.TLS}
+        else:
+            options |= {name: before[name] for name in SERVER}
+
+    def _settle_smtp(self, options: dict[str, Any]) -> None:
+        if options["provider"] != Provider.IMAP or not options["smtp_host"]:
+            options |= {"smtp_host": "", "smtp_port": None, "smtp_security": ""}
             return
-        if self.adding:
-            self.add_error("password", "Enter the mailbox's password.")
-        elif self.changes & DESTINATION:
-            self.add_error("password", "Enter the password again to use it with another server.")
+        usual = Security.STARTTLS if options["smtp_port"] in (25, 587) else Security.TLS
+        options["smtp_security"] = options["smtp_security"] or usual
+        options["smtp_port"] = _port(options, self.initial, "smtp_", SMTP_PORTS)
+
+    def _check_secret(self, options: dict[str, Any]) -> None:
+        if (self.adding and not self.secret) or self.auth not in ACCEPTS[options["provider"]]:
+            name = SECRET_OF[options["provider"]]
+            raise ValidationError({name: f"Enter the {name.replace('_', ' ')}."})
+        if self.auth == Auth.APP_ONLY:
+            for name in ("tenant", "client_id"):
+                if not options[name]:
+                    self.add_error(name, "App-only access needs this.")
+
+        # An organisation's key opens every mailbox, so whose it opens is a destination too.
+        guarded = DESTINATION if self.auth == Auth.PASSWORD else DESTINATION | IDENTITY
+        moved = self.changes & (guarded if options["smtp_host"] else guarded - SMTP)
+        if moved and not self.secret:
+            changed = ", ".join(sorted(moved)).replace("_", " ")
+            for name, auth in SECRETS.items():
+                if auth == self.auth:
+                    words = name.replace("_", " ")
+                    raise ValidationError({name: f"Enter the {words} again to change: {changed}."})
+            raise ValidationError(f"A connected mailbox cannot change: {changed}. Connect anew.")
 
     def is_taken(self, address: str) -> bool:
         workspace = self.cleaned_data.get("workspace") or self.instance.workspace
@@ -99,8 +170,11 @@ class MailboxForm(forms.ModelForm):  # type: ignore[type-arg]
         mailbox.folders = options["folders"]
         since = options["since"] or database_now().replace(microsecond=0)
         mailbox.since = None if since == fields.ALL_MAIL else since
-        if options["password"]:
-            mailbox.secret = encrypt(options["password"])
+        mailbox.access_token, mailbox.access_token_expires_at = "", None
+        if self.secret:
+            mailbox.auth, mailbox.secret = self.auth, encrypt(self.secret)
+            mailbox.oauth_account = self.consent.account_id if self.consent else ""
+            mailbox.oauth_address = self.consent.address.lower() if self.consent else ""
         return mailbox
 
     def store(self, *, by: object = None) -> Mailbox:
@@ -111,27 +185,41 @@ class MailboxForm(forms.ModelForm):  # type: ignore[type-arg]
                 mailbox.save()
                 signals.poll_requested.send(Mailbox)
                 return mailbox
-            columns = [*MailboxForm.Meta.fields, "folders", "since"]
-            if "password" in self.changes:
-                columns += ["secret", "server"]
+            columns = self.changes & {*MailboxForm.Meta.fields, "folders", "since"}
+            if self.secret:  # Together with where it may go, whatever was saved meanwhile.
+                columns |= (DESTINATION | IDENTITY) - SERVER
+                columns |= {"secret", "auth", "server", "oauth_account", "oauth_address"}
+            if self.secret or self.changes & SCOPES:
+                columns |= {"access_token", "access_token_expires_at"}
             mailbox.save(update_fields=columns)
-            if self.changes & CONNECTION:
+            if self.secret or self.changes & (IDENTITY | {"folders"}):
                 mailbox.record_reconfigured(by=by)
         return mailbox
+
+
+def _port(
+    options: dict[str, Any], before: Mapping[str, Any], prefix: str, usual: dict[str, int]
+) -> int:
+    """An empty port is the usual one, and one that was the usual follows a change of security."""
+    port, security = options[f"{prefix}port"], options[f"{prefix}security"]
+    was_usual = port == before.get(f"{prefix}port") == usual.get(before[f"{prefix}security"])
+    return usual[security] if was_usual or not port else int(port)
 
 
 def current_options(mailbox: Mailbox) -> dict[str, Any]:
     """The options that would leave this mailbox as it is."""
     options = {name: getattr(mailbox, name) for name in [*MailboxForm.Meta.fields, "folders"]}
-    options |= {"password": "", "security": Security.TLS}
+    options |= dict.fromkeys(SECRETS, "") | {"security": Security.TLS}
     if mailbox.pk:
-        options |= {name: getattr(mailbox.server, name) for name in DESTINATION}
+        options |= {name: getattr(mailbox.server, name) for name in SERVER}
         options["since"] = mailbox.since or fields.ALL_MAIL
     return options
 
 
 @sensitive_variables()
-def apply_options(mailbox: Mailbox, options: dict[str, Any]) -> Mailbox:
+def validate_options(
+    mailbox: Mailbox, options: dict[str, Any], consent: Consent | None = None
+) -> MailboxForm:
     options = dict(options)
     workspace = options.pop("workspace", None)
     if mailbox.pk is None:
@@ -142,10 +230,17 @@ def apply_options(mailbox: Mailbox, options: dict[str, Any]) -> Mailbox:
         known = ", ".join(sorted(["workspace", *MailboxForm.base_fields]))
         raise ValidationError(dict.fromkeys(unknown, f"No such option. There are: {known}."))
     given = {name: value for name, value in options.items() if value is not None}
-    form = MailboxForm(current_options(mailbox) | given, instance=mailbox)
+    form = MailboxForm(current_options(mailbox) | given, instance=mailbox, consent=consent)
     if not form.is_valid():
         raise ValidationError(form.errors.as_data())
+    return form
+
+
+@sensitive_variables()
+def apply_options(
+    mailbox: Mailbox, options: dict[str, Any], consent: Consent | None = None, by: object = None
+) -> Mailbox:
     try:
-        return form.store()
+        return validate_options(mailbox, options, consent).store(by=by)
     except IntegrityError:
         raise ValidationError({"address": ALREADY_EXISTS}) from None

@@ -43,6 +43,7 @@ REASONS = {
         "Use the host name on the certificate, renew it, or add its issuer to CA_FILE.",
     ),
     "unavailable": Reason("transport", "The server said that it is unavailable", _WAIT),
+    "token_endpoint": Reason("transport", "The sign-in service gave no token", _WAIT),
     "server_down": Reason(
         "transport",
         "The server stopped answering its mailboxes",
@@ -59,16 +60,40 @@ REASONS = {
         "The server refused the sign-in without blaming the password",
         "Test the connection to read why. The account may need an app password.",
     ),
+    "no_mailbox": Reason(
+        "unknown",
+        "The provider has no usable mailbox for this account",
+        "Check the address, the account's licence, and that the mail API is enabled.",
+    ),
+    "foreign_link": Reason("unknown", "The server linked to another host", _TEST),
     "server_refused": Reason("unknown", "The server refused a request", _TEST),
     "unexpected": Reason("unknown", "The server's answer made no sense", _TEST),
     "too_large": Reason("unknown", "A message was larger than the server had said", _WAIT),
     "bad_credentials": Reason(
         "auth", "The server rejected the password", "Enter a new password to retry now."
     ),
+    "revoked": Reason(
+        "auth",
+        "The grant was revoked or has expired",
+        "Reconnect the mailbox. With a service account, check that the user exists.",
+    ),
+    "token_rejected": Reason(
+        "auth",
+        "The server rejected a new token",
+        "Reconnect the mailbox, or check the access that the app was given.",
+    ),
+    "bad_client": Reason(
+        "auth",
+        "The provider rejected the app's own credentials",
+        "Check the tenant and the client id, and whether the client secret has expired.",
+    ),
+    "partial_consent": Reason(
+        "auth", "Not all of the access was granted", "Connect again and allow all of it."
+    ),
     "forbidden": Reason(
         "auth",
         "The account may not use this mailbox",
-        "Have its administrator grant access, then reset the backoff.",
+        "Have its administrator grant access, then reset the backoff or reconnect.",
     ),
     "no_mechanism": Reason(
         "auth",
@@ -86,6 +111,12 @@ REASONS = {
         "Choose the TLS security mode and its port.",
     ),
     "aborted": Reason("", "The poll was stopped", _WAIT),
+    "enough_for_now": Reason("", "The poll had used its share of the provider's quota", _WAIT),
+    "oauth_client": Reason(
+        "",
+        "This site's OAuth client is not set up",
+        "Set CLIENT_ID and CLIENT_SECRET under GOOGLE or MICROSOFT in the MAILTIDE setting.",
+    ),
     "database": Reason(
         "",
         "Mailtide could not write to its own database",
@@ -102,6 +133,6 @@ REASONS = {
     "action_refused": Reason(
         "",
         "The server refused to mark or move handled mail",
-        "New mail still arrives. Check the target folder and the account's rights.",
+        "New mail still arrives. Check the target folder and the account's rights, or reconnect.",
     ),
 }

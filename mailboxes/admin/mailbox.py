@@ -6,9 +6,10 @@ from django.db.models import QuerySet
 from django.http import HttpRequest
 
 from mailboxes import signals
-from mailboxes.admin.scope import ScopedAdmin, visible_workspaces
+from mailboxes.admin.connect import ConnectViews
+from mailboxes.admin.scope import workspace_field
 from mailboxes.health import STATE_LABELS
-from mailboxes.models import Mailbox, Workspace
+from mailboxes.models import Mailbox
 from mailboxes.models.mailbox import HEALTH_FILTERS
 from mailboxes.options import MailboxForm
 from mailboxes.reasons import REASONS
@@ -26,7 +27,7 @@ class HealthFilter(admin.SimpleListFilter):
 
 
 @admin.register(Mailbox)
-class MailboxAdmin(ScopedAdmin):
+class MailboxAdmin(ConnectViews):
     form = MailboxForm
     list_display = ["address", "state", "poll_failures", "reason", "next_try"]
     list_filter = [HealthFilter, "poll_failure_class"]
@@ -39,14 +40,14 @@ class MailboxAdmin(ScopedAdmin):
     def get_fields(self, request: HttpRequest, obj: Mailbox | None = None) -> list[Any]:
         if obj and not self.has_change_permission(request, obj):
             return ["summary", "address", "server", "username", "mark_read", "move_to"]
-        options = ["address", "host", "port", "security", "username", "password"]
+        options = ["address", "provider", "host", "port", "security", "username", "password"]
+        options += ["service_account_key", "tenant", "client_id", "client_secret"]
+        options += ["smtp_host", "smtp_port", "smtp_security", "can_send"]
         options += ["folders", "since", "mark_read", "move_to"]
         return ["summary" if obj else "workspace", *options]
 
     def formfield_for_foreignkey(self, db_field: Any, request: HttpRequest, **kwargs: Any) -> Any:
-        default = Workspace.objects.default()
-        choices = visible_workspaces(request)
-        return db_field.formfield(queryset=choices, initial=default)
+        return workspace_field(request)
 
     def render_change_form(self, request: HttpRequest, context: Any, *args: Any, **kw: Any) -> Any:
         if mailbox := context["original"]:

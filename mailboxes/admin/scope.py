@@ -2,6 +2,7 @@
 
 from typing import TYPE_CHECKING, Any
 
+from django import forms
 from django.contrib import admin
 from django.db.models import QuerySet
 from django.http import HttpRequest
@@ -28,6 +29,17 @@ def visible(request: HttpRequest, rows: QuerySet[Any], path: str = "workspace") 
     return (
         rows if sees_all(request) else rows.filter(**{f"{path}__in": visible_workspaces(request)})
     )
+
+
+def workspace_field(request: HttpRequest) -> "forms.ModelChoiceField[Workspace]":
+    """Those who have only one workspace never see the field."""
+    if sees_all(request) and not Workspace.objects.exists():
+        Workspace.objects.default()
+    choices = visible_workspaces(request)
+    some = list(choices[:2])
+    if len(some) == 1:
+        return forms.ModelChoiceField(choices, initial=some[0], widget=forms.HiddenInput)
+    return forms.ModelChoiceField(choices, help_text="" if some else "Ask to be added to one.")
 
 
 class ScopedAdmin(ModelAdmin):

@@ -47,7 +47,11 @@ class Migration(migrations.Migration):
                 ),
                 (
                     "provider",
-                    models.CharField(choices=[("imap", "IMAP")], default="imap", max_length=10),
+                    models.CharField(
+                        choices=[("imap", "IMAP"), ("gmail", "Gmail"), ("graph", "Microsoft 365")],
+                        default="imap",
+                        max_length=10,
+                    ),
                 ),
                 (
                     "username",
@@ -55,7 +59,62 @@ class Migration(migrations.Migration):
                         blank=True, help_text="Empty means the address.", max_length=254
                     ),
                 ),
+                (
+                    "auth",
+                    models.CharField(
+                        choices=[
+                            ("password", "Password"),
+                            ("google", "Connected with Google"),
+                            ("microsoft", "Connected with Microsoft"),
+                            ("service_account", "Google service account"),
+                            ("app_only", "Microsoft app-only access"),
+                        ],
+                        default="password",
+                        editable=False,
+                        max_length=20,
+                    ),
+                ),
                 ("secret", models.TextField(editable=False)),
+                ("access_token", models.TextField(default="", editable=False)),
+                ("access_token_expires_at", models.DateTimeField(editable=False, null=True)),
+                ("oauth_account", models.CharField(default="", editable=False, max_length=254)),
+                ("oauth_address", models.CharField(default="", editable=False, max_length=254)),
+                (
+                    "tenant",
+                    models.CharField(
+                        blank=True,
+                        help_text="The directory's id or domain.",
+                        max_length=253,
+                        validators=[
+                            django.core.validators.RegexValidator(
+                                "\\A[A-Za-z0-9][A-Za-z0-9.-]*\\Z", "Give its id or its domain."
+                            )
+                        ],
+                    ),
+                ),
+                ("client_id", models.CharField(blank=True, max_length=100)),
+                ("smtp_host", models.CharField(blank=True, max_length=253)),
+                ("smtp_port", models.PositiveIntegerField(blank=True, null=True)),
+                (
+                    "smtp_security",
+                    models.CharField(
+                        blank=True,
+                        choices=[
+                            ("tls", "TLS"),
+                            ("starttls", "STARTTLS"),
+                            ("none", "None (plain text)"),
+                        ],
+                        max_length=10,
+                        verbose_name="SMTP security",
+                    ),
+                ),
+                (
+                    "can_send",
+                    models.BooleanField(
+                        default=False,
+                        help_text="Also ask Google or Microsoft for the right to send.",
+                    ),
+                ),
                 ("folders", models.JSONField(default=mailboxes.models.mailbox.inbox_only)),
                 ("since", models.DateTimeField(blank=True, null=True)),
                 (

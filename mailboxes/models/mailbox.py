@@ -1,5 +1,7 @@
 from typing import TYPE_CHECKING, Any, Self
 
+from django.core.mail import EmailMessage
+from django.core.validators import RegexValidator
 from django.db import models, transaction
 from django.db.models import Q, functions
 
@@ -7,7 +9,8 @@ from mailboxes import signals
 from mailboxes.clock import Now
 from mailboxes.models.backoff import Backoff
 from mailboxes.models.event import MailboxEvent
-from mailboxes.models.server import Server
+from mailboxes.models.server import Security, Server
+from mailboxes.models.workspace import Workspace
 from mailboxes.reasons import NEEDS_A_PERSON
 
 if TYPE_CHECKING:
@@ -55,13 +58,43 @@ class Mailbox(Backoff):
 
     class Provider(models.TextChoices):
         IMAP = "imap", "IMAP"
+        GMAIL = "gmail", "Gmail"
+        GRAPH = "graph", "Microsoft 365"
+
+    class Auth(models.TextChoices):
+        PASSWORD = "password"
+        GOOGLE = "google", "Connected with Google"
+        MICROSOFT = "microsoft", "Connected with Microsoft"
+        SERVICE_ACCOUNT = "service_account", "Google service account"
+        APP_ONLY = "app_only", "Microsoft app-only access"
 
     address = models.EmailField()
     status = models.CharField(max_length=10, choices=Status, default="active", editable=False)
     provider = models.CharField(max_length=10, choices=Provider, default="imap")
     server = models.ForeignKey(Server, models.PROTECT, related_name="mailboxes", editable=False)
     username = models.CharField(max_length=254, blank=True, help_text="Empty means the address.")
-    secret = models.TextField(editable=False)  # Encrypted.
+
+    auth = models.CharField(max_length=20, choices=Auth, default="password", editable=False)
+    secret = models.TextField(editable=False)  # Encrypted, as is the access token.
+    access_token = models.TextField(default="", editable=False)
+    access_token_expires_at = models.DateTimeField(null=True, editable=False)
+    oauth_account = models.CharField(max_length=254, default="", editable=False)
+    oauth_address = models.CharField(max_length=254, default="", editable=False)
+    tenant = models.CharField(
+        max_length=253,
+        blank=True,
+        validators=[RegexValidator(r"\A[A-Za-z0-9][A-Za-z0-9.-]*\Z", "Give its id or its domain.")],
+        help_text="The directory's id or domain.",
+    )
+    client_id = models.CharField(max_length=100, blank=True)
+
+    smtp_host = models.CharField(max_length=253, blank=True)
+    smtp_port = models.PositiveIntegerField(null=True, blank=True)
+    smtp_security = models.CharField("SMTP security", max_length=10, choices=Security, blank=True)
+    can_send = models.BooleanField(
+        default=False, help_text="Also ask Google or Microsoft for the right to send."
+    )
+
     folders = models.JSONField(default=inbox_only)
     since = models.DateTimeField(null=True, blank=True)  # NULL means all mail.
     mark_read = models.BooleanField(
@@ -102,6 +135,22 @@ class Mailbox(Backoff):
         from mailboxes.health import health_of
 
         return health_of(self)
+
+    @property
+    def is_shared(self) -> bool:
+        """One Microsoft account has consented for another's mailbox."""
+        return self.auth == self.Auth.MICROSOFT and self.address != self.oauth_address
+
+    @property
+    def may_send(self) -> bool:
+        """Passwords and app-only access have no scopes to ask for."""
+        return self.can_send or self.auth in (self.Auth.PASSWORD, self.Auth.APP_ONLY)
+
+    def send(self, email: EmailMessage, *, workspace: Workspace | str | None = None) -> str:
+        """Send from this mailbox, however its polls are faring. Returns the Message-ID."""
+        from mailboxes.sending import send
+
+        return send(self, email, workspace=workspace)
 
     def configure(self, **options: Any) -> None:
         """Change some options. New credentials or server details clear the backoff."""

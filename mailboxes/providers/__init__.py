@@ -2,9 +2,15 @@
 
 from mailboxes.deadline import Deadline
 from mailboxes.providers.base import Account, Session
+from mailboxes.providers.gmail import GmailSession
+from mailboxes.providers.graph import GraphSession
 from mailboxes.providers.imap import ImapSession
 
-SESSIONS: dict[str, type[Session]] = {"imap": ImapSession}
+SESSIONS: dict[str, type[Session]] = {
+    "imap": ImapSession,
+    "gmail": GmailSession,
+    "graph": GraphSession,
+}
 
 
 def open_session(account: Account, deadline: Deadline) -> Session:

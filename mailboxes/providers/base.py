@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from datetime import datetime
-from typing import Any, Self
+from typing import Any, Protocol, Self
 
 from mailboxes.deadline import Deadline
 
@@ -12,6 +12,13 @@ Cursor = dict[str, Any]
 
 # Told how many bytes are about to be held in memory. It may wait until there is room.
 MakeRoom = Callable[[int], None]
+
+
+class Tokens(Protocol):
+    def get(self) -> str: ...
+
+    def renew(self) -> bool:
+        """After a rejection: get a new token, unless this one was new. Says whether it did."""
 
 
 @dataclass(frozen=True)
@@ -22,6 +29,8 @@ class Account:
     security: str
     username: str = ""
     password: str = field(default="", repr=False)
+    tokens: Tokens | None = None  # In place of a password.
+    is_own: bool = False  # The tokens are those of the mailbox's owner.
 
 
 @dataclass(frozen=True)
@@ -30,6 +39,7 @@ class Item:
 
     ref: str
     size: int | None = None
+    received_at: datetime | None = None
 
 
 @dataclass(frozen=True)

@@ -6,6 +6,7 @@ from typing import Any
 from imapclient import DELETED, SEEN
 
 from mailboxes import network
+from mailboxes.classifier import classify
 from mailboxes.errors import ImapError, ImapFolderError, ImapSignInError, KnownFailure, Unreachable
 from mailboxes.providers.base import Cursor, Item, Mail, MakeRoom, Missed, Page, Session
 from mailboxes.providers.imap_client import Client
@@ -48,9 +49,31 @@ class ImapSession(Session):
             self.client.upgrade(network.tls_context())
 
     def sign_in(self) -> None:
-        if self.client.wire.state == "NONAUTH":
+        if self.client.wire.state != "NONAUTH":
+            return
+        if tokens := self.account.tokens:
+            if "AUTH=XOAUTH2" not in self.client.wire.capabilities:
+                raise KnownFailure("no_mechanism")
+            refusal = self._offer(tokens.get())
+            if refusal and tokens.renew():
+                refusal = self._offer(tokens.get())
+            if refusal:
+                raise KnownFailure("token_rejected") from refusal
+        else:
             with self.client.typed_errors(ImapSignInError):
                 self.client.sign_in_with_password(self.account.username, self.account.password)
+
+    def _offer(self, token: str) -> ImapSignInError | None:
+        """Returns the refusal if it is about the token, and raises any other."""
+        try:
+            with self.client.typed_errors(ImapSignInError):
+                response = f"user={self.account.username}\1auth=Bearer {token}\1\1"
+                self.client.authenticate("XOAUTH2", response)
+        except ImapSignInError as refusal:
+            if classify(refusal).reason != "bad_credentials":
+                raise
+            return refusal
+        return None
 
     def folders(self) -> list[str]:
         with self.client.typed_errors():

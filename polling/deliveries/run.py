@@ -40,7 +40,8 @@ def deliver_due(*, stopping: Callable[[], bool] = lambda: False) -> Counter[str]
 
 def _load(delivery: Delivery) -> Message | None:
     stored = StoredMessage.objects.filter(pk=delivery.message_id)
-    for digest, received_at, raw in stored.values_list("digest", "received_at", "body__raw"):
+    row = stored.values_list("digest", "received_at", "thread_id", "body__raw")
+    for digest, received_at, thread_id, raw in row:
         if raw is None:
             delivery.record_dead(Death.NO_BODY, "")
             break
@@ -51,6 +52,7 @@ def _load(delivery: Delivery) -> Message | None:
             raw=bytes(raw),
             received_at=received_at,
             attempt=delivery.attempts,
+            _thread_id=thread_id,
         )
     return None
 

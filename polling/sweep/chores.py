@@ -34,7 +34,9 @@ def load_chores(mailboxes: list[Mailbox]) -> dict[int, Chores]:
 
 
 def known_refs(position: Position, refs: list[str]) -> set[str]:
-    return set(position.places.filter(ref__in=refs).values_list("ref", flat=True))
+    # One that had vanished and is listed again has come back.
+    places = position.places.filter(ref__in=refs).exclude(skipped=Place.Skipped.VANISHED)
+    return set(places.values_list("ref", flat=True))
 
 
 def places_to_refetch(position: Position) -> list[Place]:

@@ -10,7 +10,7 @@ from mailboxes.accounts import account_of
 from mailboxes.classifier import Failure, classify
 from mailboxes.conf import get_settings
 from mailboxes.deadline import Deadline
-from mailboxes.errors import Cancelled, OwnFault, ServerError, describe_safely
+from mailboxes.errors import Cancelled, KnownFailure, OwnFault, ServerError, describe_safely
 from mailboxes.models import Mailbox
 from mailboxes.providers import open_session
 from mailboxes.providers.base import Item, Mail, Missed, Page, Session
@@ -51,23 +51,27 @@ class Poll:
     def run(self) -> None:
         try:
             try:
-                with (
-                    self.deadline,
-                    open_session(account_of(self.mailbox), self.deadline) as session,
-                ):
-                    session.connect()
-                    session.sign_in()
-                    self._read_folders(session)
+                with self.deadline:
+                    self._visit()
             finally:
                 self._wait_for_storing()
         except Exception as error:
             self._judge(error)
 
+    def _visit(self) -> None:
+        account = account_of(self.mailbox, self.deadline, self._desk.call)
+        with open_session(account, self.deadline) as session:
+            session.connect()
+            session.sign_in()
+            self._read_folders(session)
+
     def _judge(self, error: Exception) -> None:
         failure = classify(error)
         if failure.reason == "unexpected":
             logger.warning("Mailbox %s raised:\n%s", self.mailbox.pk, describe_safely(error))
-        if failure.reason == "timeout" and self._made_progress:
+        if failure.reason == "enough_for_now" or (
+            failure.reason == "timeout" and self._made_progress
+        ):
             self.more_to_fetch = True
         elif not (self._excused and failure.failure_class):
             self.failure = failure
@@ -78,7 +82,7 @@ class Poll:
         for folder in self.mailbox.folders:
             try:
                 positions.append(self._read_folder(session, folder))
-            except ServerError as error:
+            except (ServerError, KnownFailure) as error:
                 if classify(error).reason != "folder_missing":
                     raise
                 missing = error  # The other folders need not suffer for it.
@@ -146,7 +150,7 @@ class Poll:
         out_of_time = not self.deadline.remaining
         blameless = (
             self.deadline.cancelled
-            or failure.failure_class not in (FailureClass.TRANSPORT, FailureClass.UNKNOWN)
+            or failure.failure_class in ("", FailureClass.THROTTLED)
             or (out_of_time and self._made_progress)
         )
         settled = {outcome.item.ref for outcome in batch.outcomes}

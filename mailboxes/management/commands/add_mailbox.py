@@ -1,6 +1,7 @@
 import sys
 from argparse import ArgumentParser
 from getpass import getpass
+from pathlib import Path
 from typing import Any
 
 from django.core.exceptions import ValidationError
@@ -28,23 +29,43 @@ class Command(BaseCommand):
         add("--folder", dest="folders", action="append", help="repeat for several; default: INBOX")
         add("--mark-read", action="store_true", help="mark mail as read once it is handled")
         add("--move-to", metavar="FOLDER", help="move mail there once it is handled")
+        add("--smtp-host", help="for sending, with the same credentials")
+        add("--smtp-port", help="default: 465 for tls, 587 for starttls, 25 for none")
+        add("--smtp-security", choices=Security.values, help="default: tls, or starttls on 587")
+        add("--provider", choices=Mailbox.Provider.values, help="default: imap")
+        add("--service-account-file", metavar="KEY.json", help="a Google key with delegation")
+        add("--tenant", help="for Microsoft app-only access: the directory's id or domain")
+        add("--client-id", help="for Microsoft app-only access")
+        add("--client-secret-stdin", action="store_true", help="read it instead of asking")
+        add("--can-send", action="store_true", help="ask Google for the right to send too")
         add_workspace_argument(parser)
 
     def handle(self, *args: Any, **flags: Any) -> None:
         options = {name: flags.get(name) for name in ["workspace", *MailboxForm.base_fields]}
-        options["password"] = self.read_secret(from_stdin=flags["password_stdin"])
+        options |= self.read_secret(flags)
         try:
             mailbox = Mailbox.objects.add(**options)  # type: ignore[arg-type]
         except ValidationError as error:
             raise command_error(error) from None
         self.stdout.write(f"Added {mailbox}. {self.describe_start(mailbox, flags['since'])}")
 
-    def read_secret(self, *, from_stdin: bool) -> str:
-        if from_stdin:
-            return sys.stdin.readline().removesuffix("\n").removesuffix("\r")
+    def read_secret(self, flags: dict[str, Any]) -> dict[str, str]:
+        if path := flags["service_account_file"]:
+            try:
+                return {"service_account_key": Path(path).read_text("utf-8-sig", "replace")}
+            except OSError as error:
+                raise CommandError(f"Cannot read {path}: {error.strerror}.") from None
+        if flags["provider"] == Mailbox.Provider.GMAIL:
+            raise CommandError("Pass --service-account-file, or connect the mailbox in the admin.")
+        is_app = flags["client_id"] or flags["provider"] == Mailbox.Provider.GRAPH
+        name = "client_secret" if is_app else "password"
+        if flags["password_stdin"] or flags["client_secret_stdin"]:
+            return {name: sys.stdin.readline().removesuffix("\n").removesuffix("\r")}
         if not sys.stdin.isatty():
-            raise CommandError("There is no terminal to ask on. Pass --password-stdin.")
-        return getpass()
+            raise CommandError(
+                f"There is no terminal to ask on. Pass --{name}-stdin.".replace("_", "-")
+            )
+        return {name: getpass(f"{name.replace('_', ' ').capitalize()}: ")}
 
     def describe_start(self, mailbox: Mailbox, asked: str | None) -> str:
         if mailbox.since is None:

@@ -16,7 +16,9 @@ class Command(BaseCommand):
         for pk, address, secret in rows:
             try:
                 # A secret that has changed meanwhile is already under the first key.
-                Mailbox.objects.filter(pk=pk, secret=secret).update(secret=encrypt(decrypt(secret)))
+                Mailbox.objects.filter(pk=pk, secret=secret).update(
+                    secret=encrypt(decrypt(secret)), access_token="", access_token_expires_at=None
+                )
             except OwnFault:
                 unreadable.append(address)
         self.stdout.write(f"Encrypted {len(rows) - len(unreadable)} mailboxes' secrets anew.")

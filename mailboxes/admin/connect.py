@@ -1,0 +1,92 @@
+"""The admin's Connect and Reconnect pages. They use only what a host's own views could."""
+
+from typing import Any
+
+from django import forms
+from django.contrib import messages
+from django.core.exceptions import PermissionDenied, ValidationError
+from django.http import Http404, HttpRequest, HttpResponse
+from django.shortcuts import get_object_or_404, redirect
+from django.template.response import TemplateResponse
+from django.urls import path, reverse
+from django.views.decorators.http import require_POST
+
+from mailboxes import oauth
+from mailboxes.admin.scope import ScopedAdmin, workspace_field
+from mailboxes.conf import get_settings
+from mailboxes.options import MailboxForm
+
+OPTIONS = ["folders", "since", "can_send", "mark_read", "move_to"]
+
+
+class ConnectViews(ScopedAdmin):
+    def get_urls(self) -> list[Any]:
+        guarded = self.admin_site.admin_view
+        return [
+            path("connect/done/", guarded(self.connected), name="mailboxes_mailbox_connected"),
+            path("connect/<slug:vendor>/", guarded(self.connect), name="mailboxes_mailbox_connect"),
+            path(
+                "<int:pk>/reconnect/",
+                guarded(require_POST(self.reconnect)),
+                name="mailboxes_mailbox_reconnect",
+            ),
+            *super().get_urls(),
+        ]
+
+    def connect(self, request: HttpRequest, vendor: str) -> HttpResponse:
+        if not self.has_add_permission(request):
+            raise PermissionDenied
+        if vendor not in oauth.VENDORS:
+            raise Http404
+        form = _options_form(request, vendor)
+        if form.is_valid():
+            try:
+                return oauth.start(request, vendor, redirect_uri=_done(), **form.cleaned_data)
+            except ValidationError as error:
+                form.add_error(None, error.messages)
+        context = {
+            **self.admin_site.each_context(request),
+            "title": f"Connect with {vendor.title()}",
+            "opts": self.opts,
+            "form": form,
+            "setting": vendor.upper(),
+            "is_set_up": bool(getattr(get_settings(), vendor.upper()).CLIENT_ID),
+            "redirect_uri": request.build_absolute_uri(_done()),
+        }
+        return TemplateResponse(request, "admin/mailboxes/mailbox/connect.html", context)
+
+    def reconnect(self, request: HttpRequest, pk: int) -> HttpResponse:
+        mailbox = get_object_or_404(self.get_queryset(request), pk=pk)
+        if not self.has_change_permission(request, mailbox):
+            raise PermissionDenied
+        try:
+            return oauth.start(request, mailbox.auth, redirect_uri=_done(), mailbox=mailbox)
+        except ValidationError as error:
+            messages.error(request, " ".join(error.messages))
+            return redirect("admin:mailboxes_mailbox_change", pk)
+
+    def connected(self, request: HttpRequest) -> HttpResponse:
+        if not (self.has_add_permission(request) or self.has_change_permission(request)):
+            raise PermissionDenied
+        try:
+            mailbox = oauth.finish(request)
+        except ValidationError as error:
+            messages.error(request, " ".join(error.messages))
+            return redirect("admin:mailboxes_mailbox_changelist")
+        messages.success(request, f"Connected {mailbox}.")
+        return redirect("admin:mailboxes_mailbox_change", mailbox.pk)
+
+
+def _done() -> str:
+    return reverse("admin:mailboxes_mailbox_connected")
+
+
+def _options_form(request: HttpRequest, vendor: str) -> forms.Form:
+    fields: dict[str, forms.Field] = {"workspace": workspace_field(request)}
+    if vendor == "microsoft":
+        fields["address"] = forms.EmailField(
+            label="Shared mailbox", required=False, help_text="Empty means your own mailbox."
+        )
+    fields |= {name: MailboxForm.base_fields[name] for name in OPTIONS}
+    form: type[forms.Form] = type("ConnectForm", (forms.Form,), fields)
+    return form(request.POST if request.method == "POST" else None, initial={"folders": ["INBOX"]})

@@ -1,0 +1,35 @@
+from typing import Any
+
+import requests
+
+from mailboxes import hints
+from mailboxes.classifier import classify
+from mailboxes.errors import KnownFailure, TokenError, Unreachable
+from mailboxes.http import GuardedSession, json_object
+
+
+class TokenSession(GuardedSession):
+    """The HTTP client that we hand to google-auth and msal.
+
+    It raises on every failure itself. Left to see one, they would retry, sleep, or replay it
+    from a cache, and lose its status and hint.
+    """
+
+    def request(self, method: str, url: str, **options: Any) -> requests.Response:  # type: ignore[override]
+        try:
+            answer = super().request(method, url, **options)
+        except (Unreachable, KnownFailure) as error:
+            # Not `Unreachable`: this says nothing about the mail server.
+            reason = classify(error).reason
+            raise KnownFailure(reason if reason == "network_guard" else "token_endpoint") from None
+        body = json_object(answer)
+        wanted = "access_token" if method.upper() == "POST" else "token_endpoint"
+        if answer.status_code != requests.codes.ok or not isinstance(body.get(wanted), str):
+            code = body.get("error")
+            raise TokenError(
+                answer.status_code,
+                code if isinstance(code, str) else "",
+                hint=hints.from_headers(answer.headers),
+                words=str(body.get("error_description") or code or ""),
+            )
+        return answer

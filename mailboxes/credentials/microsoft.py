@@ -1,0 +1,80 @@
+import warnings
+from dataclasses import replace
+from typing import Any
+
+import msal
+
+from mailboxes.conf import get_settings
+from mailboxes.credentials.endpoint import TokenSession
+from mailboxes.credentials.grant import Consent, Grant, Needs, Token
+from mailboxes.errors import KnownFailure, OwnFault
+
+IMAP_HOST, SMTP_HOST = "outlook.office365.com", "smtp.office365.com"
+
+
+def scopes_for(needs: Needs) -> list[str]:
+    if needs.imap:
+        names = ["IMAP.AccessAsUser.All", *["SMTP.Send"] * needs.sends]
+        return [f"https://outlook.office.com/{name}" for name in names]
+    names = ["Mail.ReadWrite" if needs.writes else "Mail.Read", *["Mail.Send"] * needs.sends]
+    return [f"{_graph()}/{name}{'.Shared' * needs.shared}" for name in names]
+
+
+def begin(http: TokenSession, needs: Needs, redirect_uri: str, login_hint: str) -> dict[str, Any]:
+    with warnings.catch_warnings():
+        # msal prefers a form post, which would arrive without Django's SameSite session cookie.
+        warnings.filterwarnings("ignore", "response_mode")
+        flow: dict[str, Any] = _our_app(http).initiate_auth_code_flow(
+            scopes_for(needs),
+            redirect_uri=redirect_uri,
+            login_hint=login_hint or None,
+            prompt="select_account",
+        )
+    return flow | {"mail_scopes": scopes_for(needs)}
+
+
+def complete(http: TokenSession, flow: dict[str, Any], answer: dict[str, str]) -> Consent:
+    tokens = _our_app(http).acquire_token_by_auth_code_flow(flow, answer)
+    claims = tokens.get("id_token_claims", {})
+    if not (tokens.get("refresh_token") and "preferred_username" in claims):
+        raise KnownFailure("partial_consent")
+    account_id = f"{claims.get('tid')}:{claims.get('oid') or claims['sub']}"
+    grant = Grant(tokens["refresh_token"], flow["mail_scopes"])
+    return Consent("microsoft", account_id, claims["preferred_username"], grant)
+
+
+def refresh(http: TokenSession, grant: Grant) -> Token:
+    tokens = _our_app(http).acquire_token_by_refresh_token(grant.refresh_token, grant.scopes)
+    rotated = replace(grant, refresh_token=tokens.get("refresh_token") or grant.refresh_token)
+    return Token(tokens["access_token"], float(tokens.get("expires_in", 0)), rotated.dump())
+
+
+def app_only(http: TokenSession, tenant: str, client_id: str, secret: str, needs: Needs) -> Token:
+    resource = "https://outlook.office365.com" if needs.imap else _graph()
+    app = _app(http, tenant, client_id, secret)
+    tokens = app.acquire_token_for_client([f"{resource}/.default"])
+    return Token(tokens["access_token"], float(tokens.get("expires_in", 0)), secret)
+
+
+def _graph() -> str:
+    return str(get_settings().MICROSOFT.API_URL).rstrip("/")
+
+
+def _our_app(http: TokenSession) -> Any:
+    settings = get_settings().MICROSOFT
+    if not (settings.CLIENT_ID and settings.CLIENT_SECRET):
+        raise OwnFault("oauth_client")
+    return _app(http, settings.TENANT, settings.CLIENT_ID, settings.CLIENT_SECRET)
+
+
+def _app(http: TokenSession, tenant: str, client_id: str, secret: str) -> Any:
+    """A new one each time: tokens are cached in the database, where all workers find them."""
+    return msal.ConfidentialClientApplication(
+        client_id,
+        client_credential=secret,
+        authority=f"{str(get_settings().MICROSOFT.LOGIN_URL).rstrip('/')}/{tenant}",
+        # Either would have msal call hosts that we did not name.
+        instance_discovery=False,
+        azure_region=False,
+        http_client=http,
+    )

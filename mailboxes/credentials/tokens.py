@@ -1,0 +1,104 @@
+"""A mailbox's access token: kept encrypted in its row, so that all workers share it."""
+
+from collections.abc import Callable
+from datetime import timedelta
+from typing import Any
+
+from django.db import transaction
+from django.db.models import Q
+
+from mailboxes.clock import from_now
+from mailboxes.conf import DAY, get_settings
+from mailboxes.credentials import google, microsoft
+from mailboxes.credentials.endpoint import TokenSession
+from mailboxes.credentials.grant import Grant, Needs, Token
+from mailboxes.deadline import Deadline
+from mailboxes.encryption import decrypt, encrypt
+from mailboxes.errors import Cancelled
+from mailboxes.models import Mailbox
+
+# Calls a function with its arguments, on whichever thread may use the database.
+InDatabase = Callable[..., Any]
+
+
+def needs_of(mailbox: Mailbox) -> Needs:
+    return Needs(
+        imap=mailbox.provider == Mailbox.Provider.IMAP,
+        writes=mailbox.mark_read or bool(mailbox.move_to),
+        sends=mailbox.can_send,
+        shared=mailbox.is_shared,
+    )
+
+
+class StoredTokens:
+    def __init__(
+        self, mailbox: Mailbox, deadline: Deadline, in_database: InDatabase, *, cache: bool
+    ) -> None:
+        self._mailbox = mailbox
+        self._deadline = deadline
+        self._in_database = in_database
+        self._cache = cache
+        self._token = ""
+        self._is_fresh = False
+
+    def get(self) -> str:
+        if not self._token:
+            secret, self._token = self._in_database(self._read)
+            if not self._token:
+                self._refresh(secret)
+        return self._token
+
+    def renew(self) -> bool:
+        """After a rejection. A token that we have only just been given earns no second try."""
+        if self._is_fresh:
+            return False
+        self._refresh(self._in_database(self._read)[0])
+        return True
+
+    def _refresh(self, secret: str) -> None:
+        with TokenSession(self._deadline) as http:
+            token = self._ask(http, secret)
+        self._token, self._is_fresh = token.access_token, True
+        # At once and by itself, so that a rotated refresh token outlives a poll that fails.
+        if self._cache or token.secret != secret:
+            self._in_database(self._write, token, replaces=secret)
+
+    def _ask(self, http: TokenSession, secret: str) -> Token:
+        mailbox, needs = self._mailbox, needs_of(self._mailbox)
+        match mailbox.auth:
+            case Mailbox.Auth.GOOGLE:
+                return google.refresh(http, Grant.load(secret))
+            case Mailbox.Auth.MICROSOFT:
+                return microsoft.refresh(http, Grant.load(secret))
+            case Mailbox.Auth.SERVICE_ACCOUNT:
+                return google.delegate(http, secret, mailbox.username or mailbox.address, needs)
+            case _:
+                return microsoft.app_only(http, mailbox.tenant, mailbox.client_id, secret, needs)
+
+    def _read(self) -> tuple[str, str]:
+        """The credential as it is now, and a token that will outlast a whole poll, if any."""
+        lasts = Q(access_token_expires_at__gt=from_now(_margin()))
+        row = self._row().annotate(lasts=lasts).values_list("secret", "access_token", "lasts")
+        for secret, access_token, still_good in row:
+            return decrypt(secret), decrypt(access_token) if still_good else ""
+        raise Cancelled
+
+    def _write(self, token: Token, *, replaces: str) -> None:
+        with transaction.atomic():
+            stored = self._row().select_for_update(no_key=True).values_list("secret", flat=True)
+            if [decrypt(secret) for secret in stored] == [replaces]:
+                lifetime = timedelta(seconds=min(max(token.expires_in, 0), DAY))
+                self._row().update(
+                    secret=encrypt(token.secret),
+                    access_token=encrypt(token.access_token),
+                    access_token_expires_at=from_now(lifetime),
+                )
+
+    def _row(self) -> Any:
+        """Not if it has since been pointed elsewhere: its new secret is not for the old server."""
+        same = ("pk", "workspace_id", "auth", "server_id", "smtp_host", "tenant", "client_id")
+        return Mailbox.objects.filter(**{name: getattr(self._mailbox, name) for name in same})
+
+
+def _margin() -> timedelta:
+    return timedelta(seconds=get_settings().POLL_TIMEOUT + 60)

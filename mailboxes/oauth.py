@@ -1,0 +1,135 @@
+"""Connecting a mailbox by its owner's consent. For the admin, and for the host's own views."""
+
+import json
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import replace
+from typing import Any
+
+from django.core.exceptions import ValidationError
+from django.core.serializers.json import DjangoJSONEncoder
+from django.db import transaction
+from django.http import HttpRequest, HttpResponseRedirect
+from django.utils.crypto import constant_time_compare
+from django.views.decorators.debug import sensitive_variables
+
+from mailboxes.classifier import classify
+from mailboxes.credentials import google, microsoft
+from mailboxes.credentials.endpoint import TokenSession
+from mailboxes.credentials.grant import Consent, Grant
+from mailboxes.credentials.tokens import needs_of
+from mailboxes.deadline import Deadline
+from mailboxes.encryption import decrypt, encrypt
+from mailboxes.errors import TokenError
+from mailboxes.models import Mailbox, Workspace
+from mailboxes.options import apply_options, validate_options
+
+__all__ = ["finish", "start"]
+
+VENDORS: dict[str, Any] = {"google": google, "microsoft": microsoft}
+SESSION_KEY = "mailtide_oauth"
+TIMEOUT = 20
+
+
+@sensitive_variables()
+def start(
+    request: HttpRequest,
+    vendor: str,
+    *,
+    redirect_uri: str,
+    workspace: Workspace | str | None = None,
+    mailbox: Mailbox | None = None,
+    **options: Any,
+) -> HttpResponseRedirect:
+    """Send the user to "google" or "microsoft", to connect a mailbox or to reconnect `mailbox`.
+
+    Whether this user may do so, in this workspace, is for the calling view to check.
+    """
+    if vendor not in VENDORS:
+        raise ValidationError(f"The vendor must be 'google' or 'microsoft', not {vendor!r}.")
+    if mailbox and mailbox.auth != vendor:
+        raise ValidationError(f"{mailbox} was not connected with {vendor.title()}.")
+    target = Mailbox.objects.get(pk=mailbox.pk) if mailbox else Mailbox()
+    options = _with_defaults(vendor, target, options)
+    options["workspace"] = Workspace.objects.named(mailbox.workspace if mailbox else workspace).slug
+
+    # Bad options are found now, before anyone is asked for consent.
+    trial = Consent(vendor, "", target.oauth_address or "not-known-yet@example.com", Grant("", []))
+    form = validate_options(target, _for_consent(options, target, trial), trial)
+    needs = replace(needs_of(form.instance), shared=_is_shared(vendor, form.instance, trial))
+    with _talking_to_vendor() as http:
+        address = request.build_absolute_uri(redirect_uri)
+        flow = VENDORS[vendor].begin(http, needs, address, target.oauth_address if mailbox else "")
+
+    pending = {"vendor": vendor, "flow": flow, "mailbox": target.pk, "options": options}
+    # Encrypted, since a session may live in a cookie and this holds the PKCE verifier.
+    request.session[SESSION_KEY] = encrypt(json.dumps(pending, cls=DjangoJSONEncoder))
+    return HttpResponseRedirect(flow["auth_uri"])
+
+
+@sensitive_variables()
+def finish(request: HttpRequest) -> Mailbox:
+    """Call this in the view at `redirect_uri`. If it raises ValidationError, nothing is stored."""
+    pending = json.loads(decrypt(request.session.get(SESSION_KEY, "")) or "{}")
+    answer = request.GET.dict()
+    if not pending or not constant_time_compare(answer.get("state", ""), pending["flow"]["state"]):
+        raise ValidationError(
+            "This answer does not belong to a connection that you began. Start again."
+        )
+    del request.session[SESSION_KEY]
+    if "error" in answer or "code" not in answer:
+        raise ValidationError("Access was not granted, so nothing was connected.")
+    with _talking_to_vendor() as http:
+        consent = VENDORS[pending["vendor"]].complete(http, pending["flow"], answer)
+
+    with transaction.atomic():
+        mailbox = Mailbox()
+        if pending["mailbox"]:
+            mailbox = _to_reconnect(pending["mailbox"], consent)
+        options = _for_consent(pending["options"], mailbox, consent)
+        mailbox = apply_options(mailbox, options, consent, by=getattr(request, "user", None))
+    mailbox.refresh_from_db()
+    return mailbox
+
+
+def _to_reconnect(pk: int, consent: Consent) -> Mailbox:
+    if not (mailbox := Mailbox.objects.select_for_update().filter(pk=pk).first()):
+        raise ValidationError("The mailbox was deleted meanwhile.")
+    if mailbox.oauth_account != consent.account_id:
+        raise ValidationError(
+            f"You signed in as {consent.address}, but this mailbox was connected by "
+            f"{mailbox.oauth_address}. Reconnect with that account."
+        )
+    return mailbox
+
+
+def _with_defaults(vendor: str, mailbox: Mailbox, options: dict[str, Any]) -> dict[str, Any]:
+    api = Mailbox.Provider.GMAIL if vendor == "google" else Mailbox.Provider.GRAPH
+    defaults: dict[str, Any] = {"provider": mailbox.provider if mailbox.pk else api}
+    if (defaults | options)["provider"] == Mailbox.Provider.IMAP:
+        if not mailbox.pk:
+            defaults["host"] = VENDORS[vendor].IMAP_HOST
+        if options.get("can_send", mailbox.can_send) and not mailbox.smtp_host:
+            defaults |= {"smtp_host": VENDORS[vendor].SMTP_HOST, "smtp_security": "starttls"}
+    return defaults | options
+
+
+def _for_consent(options: dict[str, Any], mailbox: Mailbox, consent: Consent) -> dict[str, Any]:
+    """Only Microsoft lets an account open another's mailbox. Otherwise the address is its own."""
+    named = options.get("address") if consent.vendor == "microsoft" else None
+    return options | {"address": mailbox.address or named or consent.address}
+
+
+def _is_shared(vendor: str, mailbox: Mailbox, consent: Consent) -> bool:
+    return vendor == "microsoft" and mailbox.address != consent.address.lower()
+
+
+@contextmanager
+def _talking_to_vendor() -> Iterator[TokenSession]:
+    try:
+        with Deadline(TIMEOUT) as deadline, TokenSession(deadline) as http:
+            yield http
+    except Exception as error:
+        if isinstance(error, TokenError) and error.code == "invalid_grant":
+            raise ValidationError("The consent has expired or was used. Start again.") from None
+        raise ValidationError(str(classify(error))) from None

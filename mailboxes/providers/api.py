@@ -1,0 +1,140 @@
+"""What Gmail and Graph share: requests with a token, typed errors, and one message at a time."""
+
+import hashlib
+from abc import abstractmethod
+from collections.abc import Iterator
+from dataclasses import replace
+from http import HTTPStatus
+from typing import Any
+
+import requests
+from urllib3.util import Url
+
+from mailboxes import hints
+from mailboxes.classifier import classify
+from mailboxes.conf import get_settings
+from mailboxes.deadline import Deadline
+from mailboxes.errors import HttpError, KnownFailure
+from mailboxes.http import GuardedSession, json_object
+from mailboxes.providers.base import Account, Item, Mail, MakeRoom, Missed, Session, Tokens
+from mailboxes.retry import RetryPolicy
+
+
+class ApiSession(Session):
+    files_at_once = 20  # Each takes a request, and progress is saved in between.
+    headers: dict[str, str] = {}
+
+    def __init__(self, account: Account, deadline: Deadline) -> None:
+        super().__init__(account, deadline)
+        host = f"[{account.host}]" if ":" in account.host else account.host
+        self.origin = str(
+            Url("https", host=host, port=None if account.port == 443 else account.port)
+        )
+        self.http = GuardedSession(deadline)
+
+    @property
+    def tokens(self) -> Tokens:
+        assert self.account.tokens
+        return self.account.tokens
+
+    def connect(self) -> None:
+        self.http.adapter.connect(self.origin)
+
+    def sign_in(self) -> None:
+        self.tokens.get()
+
+    def open(self, folder: str) -> str:
+        self.folder = folder
+        source = f"{self.account.provider} {self.account.username}"
+        return hashlib.sha256(source.encode()).hexdigest()[:16]
+
+    def fetch(self, items: list[Item], make_room: MakeRoom) -> Iterator[Mail | Missed]:
+        limit = get_settings().MAX_MESSAGE_SIZE
+        for item in items:
+            too_large = Missed(replace(item, size=limit + 1), "too_large")
+            try:
+                if mail := self.fetch_one(item, limit, make_room):
+                    yield mail if len(mail.raw) <= limit else too_large
+            except (HttpError, KnownFailure) as error:
+                if classify(error).reason == "too_large":
+                    yield too_large
+                elif self.is_gone(error):
+                    yield Missed(item, "vanished")
+                else:
+                    raise
+
+    def file_away(self, refs: list[str], *, mark_read: bool, move_to: str) -> None:
+        for ref in refs:
+            try:
+                self.file_one(ref, mark_read, move_to)
+            except HttpError as error:
+                if not self.is_gone(error):
+                    raise
+
+    def close(self) -> None:
+        self.http.close()
+
+    @abstractmethod
+    def fetch_one(self, item: Item, limit: int, make_room: MakeRoom) -> Mail | None:
+        """None if the message turns out to be from before the start date."""
+
+    @abstractmethod
+    def file_one(self, ref: str, mark_read: bool, move_to: str) -> None: ...
+
+    @abstractmethod
+    def is_gone(self, error: Exception) -> bool:
+        """Whether this answer about one message means that it no longer exists."""
+
+    @abstractmethod
+    def send(self, raw: bytes, thread_id: str) -> None:
+        """Hand over a message, once. Its To, Cc and Bcc headers name the recipients."""
+
+    def call(self, method: str, url: str, **options: Any) -> requests.Response:
+        """A poll has a schedule to fall back on, so it waits in place only for a short hint."""
+
+        def has_short_hint(error: Exception) -> bool:
+            failure = classify(error)
+            is_short = 0 < (failure.hint or 0) <= get_settings().MAX_RETRY_AFTER
+            return isinstance(error, HttpError) and is_short and not failure.needs_a_person
+
+        return RetryPolicy().run(
+            lambda: self.call_once(method, url, **options),
+            when=has_short_hint,
+            deadline=self.deadline,
+        )
+
+    def get(self, url: str, **params: Any) -> dict[str, Any]:
+        if not (body := json_object(self.call("GET", url, params=params))):
+            raise KnownFailure("unexpected")
+        return body
+
+    def call_once(
+        self, method: str, url: str, headers: dict[str, str] | None = None, **options: Any
+    ) -> requests.Response:
+        def attempt() -> requests.Response:
+            sent = self.headers | (headers or {}) | {"Authorization": f"Bearer {self.tokens.get()}"}
+            return self.http.request(method, url, headers=sent, **options)
+
+        answer = attempt()
+        if answer.status_code == HTTPStatus.UNAUTHORIZED and self.tokens.renew():
+            answer = attempt()
+        if not HTTPStatus.OK <= answer.status_code < HTTPStatus.MULTIPLE_CHOICES:
+            raise _typed(answer)
+        return answer
+
+
+def _typed(answer: requests.Response) -> HttpError:
+    error = json_object(answer).get("error")
+    error = error if isinstance(error, dict) else {}
+    match error:
+        case {"errors": [{"reason": str(code)}, *_]} | {"code": str(code)} | {"status": str(code)}:
+            pass
+        case _:
+            code = ""
+    words = str(error.get("message", ""))
+    hint = (
+        hints.from_headers(answer.headers)
+        or hints.from_retry_info(error.get("details"))
+        or hints.from_text(words, answer.headers)
+    )
+    return HttpError(answer.status_code, code, hint=hint, words=words)

@@ -1,0 +1,167 @@
+import base64
+from collections.abc import Generator, Iterator
+from datetime import UTC, datetime
+from functools import cached_property
+from http import HTTPStatus
+from typing import Any
+from urllib.parse import quote
+
+from mailboxes.errors import HttpError, KnownFailure
+from mailboxes.providers.api import ApiSession
+from mailboxes.providers.base import Cursor, Item, Mail, MakeRoom, Page
+
+PAGE_SIZE = 500
+# Gmail allows a user 6,000 units a minute, and a mailbox with a backlog is polled every minute.
+UNITS_PER_POLL = 5000
+UNITS_TO_FETCH, UNITS_FOR_THE_REST = 20, 5
+
+
+class GmailSession(ApiSession):
+    """A cursor holds:
+
+    label     the folder's label id
+    history   the history id up to which changes have been dealt with
+    listing   only during a full sync: the token of the next page, or "" for the first
+    """
+
+    _units = 0
+
+    @property
+    def root(self) -> str:
+        return f"{self.origin}/gmail/v1/users/me"
+
+    def folders(self) -> list[str]:
+        return list(self._labels)
+
+    def changes(self, cursor: Cursor, since: datetime | None) -> Iterator[Page]:
+        try:
+            yield from self._follow(cursor or self._start(), since)
+        except HttpError as error:
+            # A history id or a page token has expired, or the label is no more.
+            expired = error.status == HTTPStatus.NOT_FOUND or error.code in (
+                "invalid",
+                "invalidArgument",
+            )
+            if not (cursor and expired):
+                raise
+            yield from self._follow(self._start(), since)
+
+    def _start(self) -> Cursor:
+        label = "INBOX" if self.folder == "INBOX" else self._label_id(self.folder)
+        if not label:
+            raise KnownFailure("folder_missing")
+        # Read before the listing, so that what arrives during it is in the history.
+        return {"label": label, "history": self._get("profile")["historyId"], "listing": ""}
+
+    def _follow(self, cursor: Cursor, since: datetime | None) -> Iterator[Page]:
+        self._label = cursor["label"]
+        if "listing" in cursor:
+            cursor = yield from self._list_all(cursor, since)
+        yield from self._read_history(cursor)
+
+    def _list_all(self, cursor: Cursor, since: datetime | None) -> Generator[Page, None, Cursor]:
+        while "listing" in cursor:
+            page = self._get(
+                "messages",
+                labelIds=self._label,
+                q=since and f"after:{int(since.timestamp()) - 1}",
+                includeSpamTrash="true" if self._label in ("SPAM", "TRASH") else None,
+                maxResults=PAGE_SIZE,
+                pageToken=cursor["listing"] or None,
+            )
+            cursor = {"label": self._label, "history": cursor["history"]}
+            if token := page.get("nextPageToken"):
+                cursor["listing"] = token
+            yield Page(
+                [Item(entry["id"]) for entry in page.get("messages", [])], cursor, bool(token)
+            )
+        return cursor
+
+    def _read_history(self, cursor: Cursor) -> Iterator[Page]:
+        start, token = cursor["history"], None
+        while True:
+            page = self._get(
+                "history",
+                startHistoryId=start,
+                labelId=self._label,
+                historyTypes=["messageAdded", "labelAdded"],
+                maxResults=PAGE_SIZE,
+                pageToken=token,
+            )
+            records, token = page.get("history", []), page.get("nextPageToken")
+            # The page's own historyId is the mailbox's newest, which holds only at the end.
+            if not token:
+                cursor = cursor | {"history": page["historyId"]}
+            elif records:
+                cursor = cursor | {"history": records[-1]["id"]}
+            yield Page([item for r in records for item in self._arrivals(r)], cursor, bool(token))
+            if not token:
+                return
+
+    def _arrivals(self, record: dict[str, Any]) -> Iterator[Item]:
+        for added in record.get("messagesAdded", []):
+            if self._label in added["message"].get("labelIds", [self._label]):
+                yield Item(added["message"]["id"])
+        for labelled in record.get("labelsAdded", []):
+            if self._label in labelled["labelIds"]:
+                yield Item(labelled["message"]["id"])
+
+    def fetch_one(self, item: Item, limit: int, make_room: MakeRoom) -> Mail:
+        self._spend(UNITS_TO_FETCH)
+        message = self.call(
+            "GET",
+            self._message_url(item.ref),
+            params={"format": "raw"},
+            limit=limit * 4 // 3 + 64 * 1024,  # Base64, inside JSON.
+            on_read=make_room,
+        ).json()
+        return Mail(
+            item,
+            raw=base64.urlsafe_b64decode(message["raw"] + "=="),
+            received_at=datetime.fromtimestamp(int(message["internalDate"]) // 1000, UTC),
+            permanent_id=item.ref,
+            thread_id=message.get("threadId", ""),
+        )
+
+    def file_one(self, ref: str, mark_read: bool, move_to: str) -> None:
+        change = {
+            "addLabelIds": [self._label_id(move_to) or self._create(move_to)] if move_to else [],
+            "removeLabelIds": ["UNREAD"] * mark_read + [self._label] * bool(move_to),
+        }
+        self._spend(UNITS_FOR_THE_REST)
+        self.call("POST", f"{self._message_url(ref)}/modify", json=change)
+
+    def is_gone(self, error: Exception) -> bool:
+        # With a reason code, since a proxy's 404 page is no proof.
+        return isinstance(error, HttpError) and error.status == 404 and bool(error.code)
+
+    def send(self, raw: bytes, thread_id: str) -> None:
+        message = {"raw": base64.urlsafe_b64encode(raw).decode()}
+        if thread_id:
+            message["threadId"] = thread_id
+        self.call_once("POST", f"{self.root}/messages/send", json=message)
+
+    @cached_property
+    def _labels(self) -> dict[str, str]:
+        return {label["name"]: label["id"] for label in self._get("labels")["labels"]}
+
+    def _label_id(self, name: str) -> str | None:
+        return {known.casefold(): key for known, key in self._labels.items()}.get(name.casefold())
+
+    def _create(self, name: str) -> str:
+        self._labels[name] = self.call("POST", f"{self.root}/labels", json={"name": name}).json()[
+            "id"
+        ]
+        return self._labels[name]
+
+    def _message_url(self, ref: str) -> str:
+        return f"{self.root}/messages/{quote(ref, safe='')}"
+
+    def _get(self, path: str, **params: Any) -> dict[str, Any]:
+        self._spend(UNITS_FOR_THE_REST)
+        return self.get(f"{self.root}/{path}", **params)
+
+    def _spend(self, units: int) -> None:
+        self._units += units
+        if self._units > UNITS_PER_POLL:
+            raise KnownFailure("enough_for_now")

@@ -1,0 +1,149 @@
+import base64
+from collections.abc import Iterator
+from datetime import UTC, datetime
+from functools import cached_property
+from http import HTTPStatus
+from typing import Any
+from urllib.parse import quote, urlencode
+
+from urllib3.util import parse_url
+
+from mailboxes.errors import HttpError, KnownFailure
+from mailboxes.providers.api import ApiSession
+from mailboxes.providers.base import Cursor, Item, Mail, MakeRoom, Page
+
+PAGE_SIZE = 500
+FILTERED_LIMIT = 5000  # A delta with a filter silently stops at this many messages.
+EXPIRED_CODES = ("syncstatenotfound", "syncstateinvalid", "resyncrequired")
+WELL_KNOWN_FOLDERS = ("inbox", "archive", "junkemail", "deleteditems", "sentitems")
+
+
+class GraphSession(ApiSession):
+    """A cursor holds:
+
+    link      the next page of this round of the delta, or the start of the next round
+    filtered  how many entries a delta with a date filter has given; None for one without
+    """
+
+    headers = {"Prefer": f'IdType="ImmutableId", odata.maxpagesize={PAGE_SIZE}'}
+
+    @property
+    def root(self) -> str:
+        user = "me" if self.account.is_own else f"users/{quote(self.account.username, safe='@')}"
+        return f"{self.origin}/v1.0/{user}"
+
+    def folders(self) -> list[str]:
+        return ["INBOX", *self._folders, *WELL_KNOWN_FOLDERS[1:]]
+
+    def changes(self, cursor: Cursor, since: datetime | None) -> Iterator[Page]:
+        self._since = since
+        try:
+            yield from self._follow(cursor or self._start(since))
+        except HttpError as error:
+            if error.status != HTTPStatus.GONE and error.code.lower() not in EXPIRED_CODES:
+                # The folder may have been made anew under the same name.
+                if not self.is_gone(error):
+                    raise
+                if not cursor:
+                    raise KnownFailure("folder_missing") from error
+            yield from self.changes({}, since) if cursor else self._follow(self._start(since))
+
+    def _start(self, since: datetime | None) -> Cursor:
+        if not (folder := self._folder_id(self.folder)):
+            raise KnownFailure("folder_missing")
+        query = {"$select": "receivedDateTime"}
+        if since:
+            query["$filter"] = f"receivedDateTime ge {since.astimezone(UTC):%Y-%m-%dT%H:%M:%SZ}"
+        delta = f"{self.root}/mailFolders/{quote(folder, safe='')}/messages/delta"
+        link = f"{delta}?{urlencode(query, quote_via=quote, safe='$')}"
+        return {"link": link, "filtered": 0 if since else None}
+
+    def _follow(self, cursor: Cursor) -> Iterator[Page]:
+        more = True
+        while more:
+            page = self.get(self._checked(cursor["link"]))
+            more = "@odata.nextLink" in page
+            link = self._checked(page["@odata.nextLink" if more else "@odata.deltaLink"])
+            filtered = cursor["filtered"]
+            filtered = None if filtered is None else filtered + len(page["value"])
+            cursor = {"link": link, "filtered": filtered}
+            if filtered and filtered >= FILTERED_LIMIT:
+                # There may be more. Go through the whole folder, and judge the dates ourselves.
+                cursor, more = self._start(None), True
+            items = [_item(entry) for entry in page["value"] if "@removed" not in entry]
+            yield Page([item for item in items if not self._is_too_old(item)], cursor, more)
+
+    def _checked(self, link: str) -> str:
+        def origin(url: str) -> tuple[object, ...]:
+            scheme, auth, host, port, *_ = parse_url(url)
+            return scheme, auth, host, port or 443
+
+        if origin(link) != origin(self.origin):
+            raise KnownFailure("foreign_link")
+        return link
+
+    def _is_too_old(self, item: Item) -> bool:
+        return bool(self._since and item.received_at and item.received_at < self._since)
+
+    def fetch_one(self, item: Item, limit: int, make_room: MakeRoom) -> Mail | None:
+        url = self._message_url(item.ref)
+        # A change to an old message, such as being read, comes as a bare id.
+        dated = item if item.received_at else _item(self.get(f"{url}?$select=receivedDateTime"))
+        if self._is_too_old(dated):
+            return None
+        raw = self.call("GET", f"{url}/$value", limit=limit + 64 * 1024, on_read=make_room).content
+        return Mail(item, raw, dated.received_at, permanent_id=item.ref)
+
+    def file_one(self, ref: str, mark_read: bool, move_to: str) -> None:
+        if mark_read:
+            self.call("PATCH", self._message_url(ref), json={"isRead": True})
+        if move_to:
+            target = self._folder_id(move_to) or self._create(move_to)
+            self.call("POST", f"{self._message_url(ref)}/move", json={"destinationId": target})
+
+    def is_gone(self, error: Exception) -> bool:
+        # Other 404s are about the whole mailbox, and must not write its messages off.
+        return isinstance(error, HttpError) and error.code.lower() == "erroritemnotfound"
+
+    def send(self, raw: bytes, thread_id: str) -> None:
+        headers = {"Content-Type": "text/plain"}
+        self.call_once("POST", f"{self.root}/sendMail", headers, data=base64.b64encode(raw))
+
+    def _folder_id(self, path: str) -> str | None:
+        if path.lower() in WELL_KNOWN_FOLDERS:
+            return path.lower()
+        return {known.casefold(): key for known, key in self._folders.items()}.get(path.casefold())
+
+    @cached_property
+    def _folders(self) -> dict[str, str]:
+        """Ids by path, such as "Inbox/Claims"."""
+        return dict(self._walk(f"{self.root}/mailFolders", ""))
+
+    def _walk(self, link: str, prefix: str) -> Iterator[tuple[str, str]]:
+        while link:
+            page = self.get(self._checked(link))
+            for folder in page["value"]:
+                path = prefix + folder["displayName"]
+                yield path, folder["id"]
+                if folder.get("childFolderCount"):
+                    yield from self._walk(self._children_url(folder["id"]), f"{path}/")
+            link = page.get("@odata.nextLink", "")
+
+    def _create(self, path: str) -> str:
+        parent, _, name = path.rpartition("/")
+        url = f"{self.root}/mailFolders"
+        if parent:
+            url = self._children_url(self._folder_id(parent) or self._create(parent))
+        self._folders[path] = self.call("POST", url, json={"displayName": name}).json()["id"]
+        return self._folders[path]
+
+    def _children_url(self, folder: str) -> str:
+        return f"{self.root}/mailFolders/{quote(folder, safe='')}/childFolders"
+
+    def _message_url(self, ref: str) -> str:
+        return f"{self.root}/messages/{quote(ref, safe='')}"
+
+
+def _item(entry: dict[str, Any]) -> Item:
+    received = entry.get("receivedDateTime")
+    return Item(entry["id"], received_at=datetime.fromisoformat(received) if received else None)
