@@ -5,6 +5,8 @@ from datetime import datetime
 from email.message import EmailMessage
 from functools import cached_property
 
+from django.core import mail
+
 from polling import mime
 
 
@@ -18,6 +20,7 @@ class Message:
     raw: bytes = field(repr=False)
     received_at: datetime
     attempt: int
+    _thread_id: str = field(default="", repr=False)  # Gmail keeps a reply in its thread by this.
 
     @cached_property
     def email(self) -> EmailMessage:
@@ -77,6 +80,12 @@ class Message:
     def attachments(self) -> list[mime.Attachment]:
         """Attached files and messages and inline images, under safe and distinct names."""
         return mime.find_attachments(self._root)
+
+    def make_reply(self, text: str) -> mail.EmailMessage:
+        """An automatic reply in this thread, ready to send. Its Message-ID derives from `id`."""
+        from polling.reply import build_reply  # This module loads before the models can.
+
+        return build_reply(self, text)
 
     @cached_property
     def _headers(self) -> mime.Headers:

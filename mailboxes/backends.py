@@ -1,0 +1,63 @@
+"""A Django email backend that sends each message from the mailbox that its sender names."""
+
+import logging
+from collections.abc import Sequence
+from email.utils import parseaddr
+from typing import Any
+
+from django.core.mail import EmailMessage
+from django.core.mail.backends.base import BaseEmailBackend
+from django.db.models import Q
+
+from mailboxes.models import Mailbox, Workspace
+from mailboxes.outgoing import parse_address, sender_of
+from mailboxes.send_errors import SendError, SendOutcomeUnknown
+
+__all__ = ["EmailBackend"]
+
+logger = logging.getLogger(__name__)
+
+
+class EmailBackend(BaseEmailBackend):
+    def __init__(
+        self,
+        fail_silently: bool = False,
+        *,
+        workspace: Workspace | str | None = None,
+        **options: Any,
+    ) -> None:
+        # Other options, such as `timeout` or `username`, are meant for Django's SMTP backend.
+        super().__init__(alias=options.get("alias"))
+        self.fail_silently = fail_silently
+        self.workspace = workspace
+
+    def send_messages(self, email_messages: Sequence[EmailMessage]) -> int:
+        """Returns how many surely went out."""
+        sent = 0
+        for email in email_messages:
+            if not email.recipients():
+                continue
+            try:
+                self._mailbox_for(email).send(email, workspace=self.workspace)
+            except (SendError, SendOutcomeUnknown) as error:
+                if not self.fail_silently:
+                    raise
+                reason = error.reason if isinstance(error, SendError) else "outcome unknown"
+                logger.warning("A send failed silently: %s", reason)
+            else:
+                sent += 1
+        return sent
+
+    def _mailbox_for(self, email: EmailMessage) -> Mailbox:
+        sender = sender_of(email)
+        in_ascii, as_written = parse_address(sender).addr_spec, parseaddr(sender)[1]
+        found = Mailbox.objects.filter(Q(address__iexact=in_ascii) | Q(address__iexact=as_written))
+        if isinstance(self.workspace, Workspace):
+            found = found.filter(workspace=self.workspace)
+        elif self.workspace is not None:
+            found = found.filter(workspace__slug=self.workspace)
+        # Paused ones count, or else a pause would send one tenant's mail through another's mailbox.
+        candidates = list(found[:2])
+        if len(candidates) != 1:
+            raise SendError("ambiguous_sender" if candidates else "unknown_sender")
+        return candidates[0]

@@ -1,0 +1,200 @@
+"""Sending over SMTP, a step at a time, so that we always know whether the message has left.
+
+smtplib carries the commands. Its `login` and `sendmail` are not used: the first tries a wrong
+password once per mechanism, and the second sends to some recipients when others are refused.
+"""
+
+import base64
+import re
+import smtplib
+import socket
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from typing import Any, Self
+
+from mailboxes import hints, network
+from mailboxes.deadline import Deadline
+from mailboxes.errors import KnownFailure, SmtpError, Unreachable
+from mailboxes.providers.base import Account
+from mailboxes.send_errors import SendError
+
+LONGEST_REPLY = 64 * 1024
+
+_LEADING_DOT = re.compile(rb"^\.", re.MULTILINE)
+
+
+class SmtpSession:
+    """One connection. Nothing has been sent until `hand_over` is called."""
+
+    def __init__(self, account: Account, deadline: Deadline) -> None:
+        self.account = account
+        self.deadline = deadline
+        self._client = _Client(local_hostname="localhost")
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exc_info: object) -> None:
+        if self._client.sock:
+            # QUIT's answer is not worth a round trip, and must not fail a send that worked.
+            with suppress(OSError):
+                self._client.sock.settimeout(0)
+                self._client.sock.send(b"QUIT\r\n")
+        self._client.close()
+
+    def connect(self) -> None:
+        account = self.account
+        try:
+            addresses = network.resolve(account.host, self.deadline)
+            sock = self._client.sock = network.dial(addresses, account.port, self.deadline)
+            self._client.local_hostname = _address_literal(sock)
+            if account.security == "tls":
+                sock = self._encrypt(sock)
+            self._expect(220)
+            self._greet()
+            if account.security == "starttls":
+                sock = self._start_tls(sock)
+        except OSError as error:
+            raise Unreachable from error
+        sock.settimeout(None)  # From here on, the deadline alone decides.
+
+    def sign_in(self) -> None:
+        """One attempt, and a second only with a token that replaces a cached one."""
+        username, password = self.account.username, self.account.password
+        offered = self._client.esmtp_features.get("auth", "").upper().split()
+        if self.account.tokens and "XOAUTH2" in offered:
+            self._sign_in_with_token()
+        elif not self.account.tokens and "PLAIN" in offered:
+            self._authenticate("PLAIN", f"\0{username}\0{password}")
+        elif not self.account.tokens and "LOGIN" in offered:
+            self._authenticate("LOGIN", username, password)
+        else:
+            raise KnownFailure("no_mechanism")
+
+    def announce(self, sender: str, recipients: list[str]) -> None:
+        """Have the server accept every recipient and ask for the message."""
+        options = " BODY=8BITMIME" if self._client.has_extn("8bitmime") else ""
+        if not all(address.isascii() for address in [sender, *recipients]):
+            if not self._client.has_extn("smtputf8"):
+                raise SendError("no_smtputf8")
+            options += " SMTPUTF8"
+        self._expect(250, after=f"MAIL FROM:<{sender}>{options}")
+        if refused := [address for address in recipients if not self._accepts(address)]:
+            raise SendError("recipient_refused", ", ".join(refused))
+        self._expect(354, after="DATA")
+
+    def hand_over(self, raw: bytes) -> None:
+        """Send lines that end in CRLF. Only an SmtpError means that they were not taken."""
+        ending = b".\r\n" if raw.endswith(b"\r\n") else b"\r\n.\r\n"
+        with _typed_errors():
+            self._client.send(_LEADING_DOT.sub(b"..", raw) + ending)
+        self._expect(250)
+
+    def _encrypt(self, sock: socket.socket) -> socket.socket:
+        sock = network.tls_context().wrap_socket(sock, server_hostname=self.account.host)
+        self._client.sock, self._client.file = sock, None  # Drops what was said in the clear.
+        return sock
+
+    def _start_tls(self, sock: socket.socket) -> socket.socket:
+        if not self._client.has_extn("starttls"):
+            raise KnownFailure("no_tls")
+        self._expect(220, after="STARTTLS")
+        sock = self._encrypt(sock)
+        self._greet()
+        return sock
+
+    def _greet(self) -> None:
+        with _typed_errors():
+            _check(*self._client.ehlo(), expected=(250,))
+
+    def _sign_in_with_token(self) -> None:
+        tokens = self.account.tokens
+        assert tokens
+
+        def attempt() -> None:
+            response = f"user={self.account.username}\1auth=Bearer {tokens.get()}\1\1"
+            # A second challenge reports an error. It wants an empty line, not the token again.
+            self._authenticate("XOAUTH2", response, "")
+
+        try:
+            return attempt()
+        except SmtpError as error:
+            if error.status != 535 or not tokens.renew():
+                raise
+        return attempt()
+
+    def _authenticate(self, mechanism: str, *responses: str) -> None:
+        self._expect(334, after=f"AUTH {mechanism}")
+        for response in responses:
+            if self._expect(235, 334, after=base64.b64encode(response.encode()).decode()) == 235:
+                return
+        raise KnownFailure("unexpected")
+
+    def _accepts(self, recipient: str) -> bool:
+        try:
+            self._expect(250, 251, after=f"RCPT TO:<{recipient}>")
+        except SmtpError as error:
+            if int(error.status) < 500 or error.status == 530:  # Not about this recipient.
+                raise
+            return False
+        return True
+
+    def _expect(self, *codes: int, after: str | None = None) -> int:
+        with _typed_errors():
+            if after is not None:
+                self._client.send(after.encode() + b"\r\n")
+            return _check(*self._client.getreply(), expected=codes)
+
+
+class _Client(smtplib.SMTP):
+    """smtplib reads a reply for as long as the server goes on. This one gives up."""
+
+    def getreply(self) -> tuple[int, bytes]:
+        assert self.sock
+        reader: Any = self.file or _Reader(self.sock)
+        reader.allowance = LONGEST_REPLY
+        self.file = reader
+        return super().getreply()
+
+
+class _Reader:
+    allowance = 0
+
+    def __init__(self, sock: socket.socket) -> None:
+        self._file = sock.makefile("rb")
+
+    def readline(self, limit: int) -> bytes:
+        line = self._file.readline(limit)
+        self.allowance -= len(line)
+        if self.allowance < 0:
+            raise KnownFailure("unexpected")
+        return line
+
+    def close(self) -> None:
+        self._file.close()
+
+
+@contextmanager
+def _typed_errors() -> Iterator[None]:
+    try:
+        yield
+    except smtplib.SMTPServerDisconnected as error:
+        stalled = isinstance(error.__context__, TimeoutError)
+        raise (TimeoutError if stalled else ConnectionResetError) from None
+    except smtplib.SMTPException:  # A line that was too long, with a code that smtplib made up.
+        raise KnownFailure("unexpected") from None
+
+
+def _check(code: int, text: bytes, *, expected: tuple[int, ...]) -> int:
+    if code in expected:
+        return code
+    if not 400 <= code <= 599:
+        raise KnownFailure("unexpected")
+    words = text.decode(errors="replace")
+    raise SmtpError(code, hint=hints.from_text(words), words=words)
+
+
+def _address_literal(sock: socket.socket) -> str:
+    """Our name for EHLO. Asking for the host's real name could hang in DNS."""
+    address = sock.getsockname()[0]
+    return f"[IPv6:{address}]" if ":" in address else f"[{address}]"
