@@ -38,7 +38,7 @@ def error(status, reason, message="Sentence-from-the-server", *, headers=None, *
 
 
 @cache
-def private_key(name="known"):
+def private_key(name):
     return rsa.generate_private_key(65537, 2048)
 
 
@@ -160,11 +160,11 @@ class Google(OAuthServer):
         reply = self.issue(grant, refreshable=is_new and asked.get("access_type") == "offline")
         if "openid" in grant.scopes:
             claims = {"aud": self.CLIENT_ID, "sub": grant.user, "email": grant.user}
-            reply["id_token"] = jwt.encode(claims, private_key(), "RS256")
+            reply["id_token"] = jwt.encode(claims, private_key("known"), "RS256")
         return reply
 
     def _delegate(self, assertion):
-        key, audience = private_key().public_key(), "https://oauth2.googleapis.com/token"
+        key, audience = private_key("known").public_key(), "https://oauth2.googleapis.com/token"
         try:
             claims = jwt.decode(assertion, key, ["RS256"], audience=audience, issuer=ROBOT)
         except jwt.InvalidTokenError:
