@@ -110,3 +110,12 @@ def database_text():
             cursor.execute(f"SELECT * FROM {connection.ops.quote_name(table)}")
             rows += cursor.fetchall()
     return repr(rows)
+
+
+def add_fleet(server, count, prefix="user", **options):
+    """Many mailboxes at once, as copies of one row. Returns their addresses."""
+    template = add_mailbox(server, f"{prefix}0@example.test", **options)
+    addresses = [f"{prefix}{number}@example.test" for number in range(count)]
+    row = Mailbox.objects.filter(pk=template.pk).values().get() | {"id": None}
+    Mailbox.objects.bulk_create(Mailbox(**row | {"address": name}) for name in addresses[1:])
+    return addresses

@@ -58,8 +58,6 @@ def start_cluster(heartbeat: Path) -> "subprocess.Popen[bytes]":
 def watch(
     cluster: "subprocess.Popen[bytes]", heartbeat: Path, stopping: Callable[[], bool]
 ) -> None:
-    # Every worker may be busy with one task for as long as that task's time-out.
-    patience = max(timing.sweep_timeout(), timing.delivery_timeout(), Conf.TIMEOUT or 0) + 30
     nudge = timing.Every(5)
     last_beat, heard_at = None, time.monotonic()
     while not stopping():
@@ -69,12 +67,17 @@ def watch(
         if (beat := _modified(heartbeat)) != last_beat:
             last_beat, heard_at = beat, time.monotonic()
         quiet = time.monotonic() - heard_at
-        if quiet > patience:
+        if quiet > longest_silence():
             logger.error("The cluster has run nothing for %d s. Restarting it.", quiet)
             return
         if quiet > NUDGE_AFTER and nudge.has_passed():
             tasks.task(_offer_work)()
         time.sleep(0.2)
+
+
+def longest_silence() -> float:
+    """Every worker may be busy with one task for as long as that task's time-out."""
+    return max(timing.sweep_timeout(), timing.delivery_timeout(), int(Conf.TIMEOUT or 0)) + 30
 
 
 def stop_cluster(cluster: "subprocess.Popen[bytes]") -> None:

@@ -1,0 +1,118 @@
+"""One outage costs one probe."""
+
+import pytest
+
+from mailboxes import network
+from mailboxes.models import Mailbox, Server
+from tests.factories import WorkspaceFactory
+from tests.servers.imap import answer, eof, stall
+from tests.support import add_fleet, add_mailbox, advance, backoff, fresh, sweep, tick, ticks
+
+pytestmark = pytest.mark.django_db
+
+
+@pytest.fixture
+def dials(monkeypatch):
+    """Counted at the client, since a server that refuses sees none."""
+    made, dial = [], network.dial
+    monkeypatch.setattr(network, "dial", lambda *args: made.append(args) or dial(*args))
+    return made
+
+
+@pytest.mark.parametrize("how", ["refuses", "stalls"])
+def test_an_hours_outage_of_a_thousand_mailboxes(imap, dials, monkeypatch, how):
+    add_fleet(imap, 1000)
+    with monkeypatch.context() as patch:
+        if how == "refuses":
+            imap.stop()
+        else:
+            patch.setattr(network, "CONNECT_TIMEOUT", 0.1)
+            imap.faults["greeting"] = stall
+        ticks(60)
+    assert 60 < len(dials) <= 150
+    assert not imap.sign_ins and not Mailbox.objects.due().exists()
+    assert not Mailbox.objects.filter(poll_failures__gt=1).exists()
+    assert {m.health.reason for m in Mailbox.objects.select_related("server")} == {"server_down"}
+
+    imap.faults, imap.most_at_once = {}, 0
+    if how == "refuses":
+        imap.start()
+    assert len(set(tick())) == len(imap.sign_ins) == 1000
+    assert imap.most_at_once <= 50
+
+
+@pytest.mark.parametrize("count", [1, 6, 20])
+def test_never_more_dials_than_the_ladder_alone(imap, dials, count):
+    add_fleet(imap, count)
+    imap.stop()
+    for minute in range(160):
+        ticks(1)
+        assert len(dials) <= count * sum(minute >= rung for rung in (0, 3, 9, 21, 45, 93, 153))
+    assert len(dials) >= 7
+
+
+@pytest.fixture
+def down(imap):
+    add_fleet(imap, 60)
+    imap.faults["greeting"] = eof
+    tick()
+    assert Server.objects.get().is_down
+
+
+@pytest.mark.parametrize("ask", [Mailbox.poll_now, Mailbox.reset_backoff, Mailbox.resume])
+def test_an_operator_gets_one_try_while_the_server_is_down(down, ask):
+    mailbox = Mailbox.objects.first()
+    ask(mailbox)
+    assert list(Mailbox.objects.due()) == [mailbox]
+    assert ticks(5) == [[mailbox.pk], [], [], [], []]
+
+
+def test_a_try_that_works_brings_the_server_back(imap, down):
+    imap.faults.clear()
+    Mailbox.objects.first().poll_now()
+    sweep()
+    assert Mailbox.objects.due().count() == 60
+
+
+def test_a_return_clears_neither_an_auth_wait_nor_a_hint(imap):
+    wrong = add_mailbox(imap, "wrong@example.test", password="wrong")
+    hinted = add_mailbox(imap, "hinted@example.test")
+    hint = answer("NO [UNAVAILABLE] Suggested Backoff Time: 900000 milliseconds")
+    imap.faults["LOGIN", hinted.address] = hint
+    tick()
+    add_fleet(imap, 60)
+    imap.faults = {"greeting": eof}
+    ticks(2)
+    imap.faults.clear()
+    assert len(tick()) == 60
+    assert backoff(wrong) == 3600 and 900 <= backoff(hinted) < 960
+
+
+@pytest.mark.parametrize(
+    "fault", [eof, answer("NO Wrong"), answer("NO [LIMIT] Slow"), answer("NO [UNAVAILABLE] Broken")]
+)
+def test_one_tenants_trouble_holds_up_no_other(imap, fault):
+    for address in add_fleet(imap, 60, workspace=WorkspaceFactory()):
+        imap.faults["LOGIN", address] = fault
+    tick()
+    other = add_mailbox(imap)
+    assert tick() == [other.pk]
+    assert fresh(other).health.state == "healthy"
+
+
+def test_a_crowded_server_is_not_dialled_again_at_once(imap):
+    """It turns most away while it serves a few. Those few ending is no return from an outage."""
+    add_fleet(imap, 30)
+    admitted = iter(range(3))
+    imap.faults["greeting"] = lambda c: eof(c) if next(admitted, None) is None else None
+    imap.faults["EXAMINE"] = lambda connection: imap.closing.wait(0.5) and None
+    tick()
+    assert (Server.objects.get().is_down, Mailbox.objects.backing_off().count()) == (False, 27)
+
+
+def test_a_server_whose_mailboxes_have_left_is_not_probed(imap, down):
+    Mailbox.objects.exclude(pk=Mailbox.objects.first().pk).delete()
+    dials = imap.dials
+    advance(60)
+    tick()
+    assert (imap.dials, Server.objects.get().is_down) == (dials, False)
