@@ -118,3 +118,10 @@ def test_a_reply_goes_out_even_if_its_gmail_thread_is_gone(google, transactional
     message = replace(make_message(mail(), mailbox=mailbox), _thread_id="abc")
     mailbox.send(message.make_reply("Sorry."))
     assert [sent.thread_id for sent in google.sent] == [""]
+
+
+def test_a_thread_id_is_used_only_in_its_own_mailbox(google, transactional_db):
+    ours, other = (google.add_mailbox(one, can_send=True) for one in (ADDRESS, "b@example.test"))
+    requests = answer_sends(google)
+    other.send(replace(make_message(mail(), mailbox=ours), _thread_id="abc").make_reply("Hi"))
+    assert (len(requests), len(google.sent)) == (1, 1)
