@@ -5,7 +5,8 @@ from datetime import datetime
 
 from django.utils import dateformat, timezone
 
-from mailboxes.models import Mailbox
+from mailboxes.classifier import Failure
+from mailboxes.models import Mailbox, Server
 from mailboxes.reasons import NEEDS_A_PERSON, REASONS
 
 STATE_LABELS = {
@@ -45,7 +46,14 @@ def health_of(mailbox: Mailbox) -> Health:
         return Health("healthy", "", summary, "", last_success, next_poll)
 
     summary = f"{REASONS[reason].what_happened} at {moment(at)}. Next try {moment(next_poll)}."
-    return Health(state, reason, summary, REASONS[reason].remedy, last_success, next_poll)
+    remedy = remedy_for(mailbox.server) if reason == "server_down" else REASONS[reason].remedy
+    return Health(state, reason, summary, remedy, last_success, next_poll)
+
+
+def remedy_for(server: Server) -> str:
+    if server.failure_reason in ("dns", "tls", "tls_certificate"):  # These may not pass unaided.
+        return str(Failure(server.failure_reason))
+    return REASONS["server_down"].remedy
 
 
 def moment(when: datetime | None) -> str:

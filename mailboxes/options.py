@@ -1,6 +1,5 @@
 """The one place that validates and saves a mailbox's options: for Python, commands and admin."""
 
-from collections.abc import Mapping
 from typing import Any
 
 from django import forms
@@ -118,7 +117,7 @@ class MailboxForm(forms.ModelForm):  # type: ignore[type-arg]
             if not options["host"]:
                 raise ValidationError({"host": "Enter the IMAP server's name."})
             options["security"] = options["security"] or Security.TLS
-            options["port"] = _port(options, before, "", IMAP_PORTS)
+            options["port"] = options["port"] or IMAP_PORTS[options["security"]]
         elif self.secret or self.adding:
             is_gmail = options["provider"] == Provider.GMAIL
             api = (settings.GOOGLE if is_gmail else settings.MICROSOFT).API_URL
@@ -132,7 +131,7 @@ class MailboxForm(forms.ModelForm):  # type: ignore[type-arg]
             return
         usual = Security.STARTTLS if options["smtp_port"] in (25, 587) else Security.TLS
         options["smtp_security"] = options["smtp_security"] or usual
-        options["smtp_port"] = _port(options, self.initial, "smtp_", SMTP_PORTS)
+        options["smtp_port"] = options["smtp_port"] or SMTP_PORTS[options["smtp_security"]]
 
     def _check_secret(self, options: dict[str, Any]) -> None:
         if (self.adding and not self.secret) or self.auth not in ACCEPTS[options["provider"]]:
@@ -197,15 +196,6 @@ class MailboxForm(forms.ModelForm):  # type: ignore[type-arg]
         return mailbox
 
 
-def _port(
-    options: dict[str, Any], before: Mapping[str, Any], prefix: str, usual: dict[str, int]
-) -> int:
-    """An empty port is the usual one, and one that was the usual follows a change of security."""
-    port, security = options[f"{prefix}port"], options[f"{prefix}security"]
-    was_usual = port == before.get(f"{prefix}port") == usual.get(before[f"{prefix}security"])
-    return usual[security] if was_usual or not port else int(port)
-
-
 def current_options(mailbox: Mailbox) -> dict[str, Any]:
     """The options that would leave this mailbox as it is."""
     options = {name: getattr(mailbox, name) for name in [*MailboxForm.Meta.fields, "folders"]}
@@ -230,7 +220,11 @@ def validate_options(
         known = ", ".join(sorted(["workspace", *MailboxForm.base_fields]))
         raise ValidationError(dict.fromkeys(unknown, f"No such option. There are: {known}."))
     given = {name: value for name, value in options.items() if value is not None}
-    form = MailboxForm(current_options(mailbox) | given, instance=mailbox, consent=consent)
+    current = current_options(mailbox)
+    for prefix, usual in [("", IMAP_PORTS), ("smtp_", SMTP_PORTS)]:
+        if current.get(f"{prefix}port") == usual.get(current[f"{prefix}security"]):
+            current[f"{prefix}port"] = None  # The usual port follows a change of security.
+    form = MailboxForm(current | given, instance=mailbox, consent=consent)
     if not form.is_valid():
         raise ValidationError(form.errors.as_data())
     return form

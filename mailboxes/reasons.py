@@ -130,6 +130,11 @@ REASONS = {
         "Mailtide could not decrypt the stored credentials",
         "Put the old key back in ENCRYPTION_KEYS, or enter the credentials again.",
     ),
+    "nothing_fetched": Reason(
+        "",
+        "The server listed new mail but handed over none of it",
+        "It is tried again by itself. See the skipped messages, and ask the mail administrator.",
+    ),
     "action_refused": Reason(
         "",
         "The server refused to mark or move handled mail",

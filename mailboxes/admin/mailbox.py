@@ -3,7 +3,9 @@ from typing import Any
 
 from django.contrib import admin
 from django.db.models import QuerySet
-from django.http import HttpRequest
+from django.http import HttpRequest, HttpResponse
+from django.utils.decorators import method_decorator
+from django.views.decorators.debug import sensitive_post_parameters
 
 from mailboxes import signals
 from mailboxes.admin.connect import ConnectViews
@@ -11,7 +13,7 @@ from mailboxes.admin.scope import workspace_field
 from mailboxes.health import STATE_LABELS
 from mailboxes.models import Mailbox
 from mailboxes.models.mailbox import HEALTH_FILTERS
-from mailboxes.options import MailboxForm
+from mailboxes.options import SECRETS, MailboxForm
 from mailboxes.reasons import REASONS
 
 
@@ -54,6 +56,10 @@ class MailboxAdmin(ConnectViews):
             answers = signals.mailbox_panel.send(Mailbox, request=request, mailbox=mailbox)
             context["panels"] = [panel for _, panel in answers if panel]
         return super().render_change_form(request, context, *args, **kw)
+
+    @method_decorator(sensitive_post_parameters(*SECRETS))
+    def changeform_view(self, *args: Any, **kwargs: Any) -> HttpResponse:
+        return super().changeform_view(*args, **kwargs)
 
     def save_model(self, request: HttpRequest, obj: Mailbox, form: Any, change: bool) -> None:
         form.store(by=request.user)

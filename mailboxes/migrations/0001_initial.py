@@ -214,6 +214,7 @@ class Migration(migrations.Migration):
                     ),
                 ),
                 ("connect_failures", models.PositiveIntegerField(default=0, editable=False)),
+                ("failure_reason", models.CharField(default="", editable=False, max_length=40)),
                 ("unreachable_since", models.DateTimeField(editable=False, null=True)),
                 ("next_probe_at", models.DateTimeField(editable=False, null=True)),
             ],

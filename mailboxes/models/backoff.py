@@ -124,7 +124,9 @@ class Backoff(models.Model):
         self._row().update(**changes)
         self.refresh_from_db(fields=list(changes))
 
-    def _end_poll(self, **outcome: Any) -> bool:
+    def _end_poll(self, next_poll_at: Any, **outcome: Any) -> bool:
+        asked_meanwhile = When(poll_requested=True, then=F("next_poll_at"))
+        outcome["next_poll_at"] = Case(asked_meanwhile, default=next_poll_at)
         if self.pinned().filter(generation=self.generation).update(**outcome, **NO_LEASE):
             return True
         self.release()

@@ -34,6 +34,7 @@ class Server(models.Model):
         help_text="The most connections that all workers together open to this server.",
     )
     connect_failures = models.PositiveIntegerField(default=0, editable=False)
+    failure_reason = models.CharField(max_length=40, default="", editable=False)
     unreachable_since = models.DateTimeField(null=True, editable=False)
     # Set while the server is down: its mailboxes wait, and only the probe dials it.
     next_probe_at = models.DateTimeField(null=True, editable=False)
@@ -61,9 +62,10 @@ class Server(models.Model):
     def _row(self) -> "models.QuerySet[Server]":
         return Server.objects.filter(pk=self.pk)
 
-    def record_unreachable(self) -> None:
+    def record_unreachable(self, reason: str) -> None:
         self._row.update(
             connect_failures=F("connect_failures") + 1,
+            failure_reason=reason,
             unreachable_since=Coalesce("unreachable_since", Now()),
         )
         newly_down = self._row.filter(connect_failures__gte=FAILURES_WHEN_DOWN, next_probe_at=None)

@@ -16,7 +16,7 @@ from mailboxes.conf import get_settings
 from mailboxes.deadline import Deadline
 from mailboxes.errors import HttpError, KnownFailure
 from mailboxes.http import GuardedSession, json_object
-from mailboxes.providers.base import Account, Item, Mail, MakeRoom, Missed, Session, Tokens
+from mailboxes.providers.base import Account, Cursor, Item, Mail, MakeRoom, Missed, Session, Tokens
 from mailboxes.retry import RetryPolicy
 
 
@@ -43,7 +43,7 @@ class ApiSession(Session):
     def sign_in(self) -> None:
         self.tokens.get()
 
-    def open(self, folder: str) -> str:
+    def open(self, folder: str, epoch: str, cursor: Cursor) -> str:
         self.folder = folder
         source = f"{self.account.provider} {self.account.username}"
         return hashlib.sha256(source.encode()).hexdigest()[:16]
@@ -113,7 +113,12 @@ class ApiSession(Session):
     ) -> requests.Response:
         def attempt() -> requests.Response:
             sent = self.headers | (headers or {}) | {"Authorization": f"Bearer {self.tokens.get()}"}
-            return self.http.request(method, url, headers=sent, **options)
+            try:
+                return self.http.request(method, url, headers=sent, **options)
+            except KnownFailure:
+                if self.deadline.remaining:
+                    raise
+                raise TimeoutError from None  # It was we who cut the connection.
 
         answer = attempt()
         if answer.status_code == HTTPStatus.UNAUTHORIZED and self.tokens.renew():

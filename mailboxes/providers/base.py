@@ -92,8 +92,8 @@ class Session(ABC):
     def folders(self) -> list[str]: ...
 
     @abstractmethod
-    def open(self, folder: str) -> str:
-        """Turn to a folder and give its epoch. Refs and cursors hold within one epoch only."""
+    def open(self, folder: str, epoch: str, cursor: Cursor) -> str:
+        """Turn to a folder. Gives back its last epoch, or a new one if the old refs are void."""
 
     @abstractmethod
     def changes(self, cursor: Cursor, since: datetime | None) -> Iterator[Page]:

@@ -1,6 +1,8 @@
 import hashlib
+import math
 from collections.abc import Iterator
-from datetime import datetime, timedelta
+from contextlib import suppress
+from datetime import UTC, datetime, timedelta
 from typing import Any
 
 from imapclient import DELETED, SEEN
@@ -22,6 +24,7 @@ class ImapSession(Session):
     backlog     the last UID at first sight. Only mail up to here is filtered by date: an old
                 message that someone moves into the folder later is new to us.
     looked      UIDNEXT and EXISTS when we last caught up. While they hold, nothing is new.
+    doubted     the same, when SEARCH did not find the newest UID. It may lag, so ask once more.
     unsized     list mail up to this UID without sizes, because asking for them broke the poll
     """
 
@@ -79,9 +82,14 @@ class ImapSession(Session):
         with self.client.typed_errors():
             return [name for _flags, _delimiter, name in self.client.list_folders()]
 
-    def open(self, folder: str) -> str:
+    def open(self, folder: str, epoch: str, cursor: Cursor) -> str:
         self._folder, self._status = folder, self._select(folder, readonly=True)
-        return self._epoch_of(self._status)
+        source, _, restores = epoch.partition(".")
+        if source != self._source(self._status):
+            return f"{self._source(self._status)}.0"
+        # A server restored from a backup keeps its UIDVALIDITY, yet hands out UIDs again.
+        went_back = self._status.get(b"UIDNEXT", math.inf) <= cursor.get("uid", -1)
+        return f"{source}.{int(restores) + went_back}"
 
     def changes(self, cursor: Cursor, since: datetime | None) -> Iterator[Page]:
         newest = self._newest_uid(self._status)
@@ -93,6 +101,8 @@ class ImapSession(Session):
         uids += self._search(max(cursor["uid"], cursor["backlog"]), newest, None)
         last = max(cursor["uid"], cursor["backlog"], *uids[-1:])
         caught_up = {"uid": last, "backlog": cursor["backlog"], "looked": looked}
+        if last < newest and cursor.get("doubted") != looked:
+            caught_up["doubted"] = caught_up.pop("looked")
         if not uids:
             yield Page([], caught_up)
         for number, chunk in enumerate(_chunks(uids)):
@@ -118,7 +128,7 @@ class ImapSession(Session):
             self.client.id_({"name": "Mailtide"})
             return dict(self.client.select_folder(folder, readonly))
 
-    def _epoch_of(self, status: dict[bytes, Any]) -> str:
+    def _source(self, status: dict[bytes, Any]) -> str:
         account = self.account
         source = f"{account.host} {account.port} {account.username} {status.get(b'UIDVALIDITY')}"
         return hashlib.sha256(source.encode()).hexdigest()[:16]
@@ -152,7 +162,7 @@ class ImapSession(Session):
             raise error
         items = []
         for uid in uids:
-            arrived = facts.get(uid, {}).get(b"INTERNALDATE")
+            arrived = _arrival(facts.get(uid, {}))
             if not (since and arrived and uid <= cursor["backlog"] and arrived < since):
                 items.append(Item(str(uid), facts.get(uid, {}).get(b"RFC822.SIZE")))
         return items
@@ -165,7 +175,7 @@ class ImapSession(Session):
         for uid, item in zip(uids, items, strict=True):
             raw = fetched.get(uid, {}).get(b"BODY[]")
             if isinstance(raw, bytes) and (raw or item.size == 0):
-                yield Mail(item, raw, fetched[uid].get(b"INTERNALDATE"))
+                yield Mail(item, raw, _arrival(fetched[uid]))
             else:
                 missing.append(item)
         if error and not _is_about_a_message(error):
@@ -182,7 +192,7 @@ class ImapSession(Session):
 
     def file_away(self, refs: list[str], *, mark_read: bool, move_to: str) -> None:
         writable = self._select(self._folder, readonly=False)
-        if self._epoch_of(writable) != self._epoch_of(self._status):
+        if self._source(writable) != self._source(self._status):
             raise ImapError("NO", "UIDVALIDITY")  # Renumbered this moment: the UIDs are void.
         uids = [int(ref) for ref in refs]
         with self.client.typed_errors():
@@ -197,15 +207,25 @@ class ImapSession(Session):
         if self.client.has_capability("MOVE"):
             self.client.move(uids, target)
             return
+        # If flags cannot be set, fail here. After the copy, every retry would make another.
+        self.client.remove_flags(uids, [DELETED], silent=True)
         self.client.copy(uids, target)
         self.client.add_flags(uids, [DELETED], silent=True)
         # A plain EXPUNGE would also remove what other clients have flagged, so it is never sent.
         if self.client.has_capability("UIDPLUS"):
-            self.client.uid_expunge(uids)
+            with suppress(ImapError), self.client.typed_errors():
+                self.client.uid_expunge(uids)
 
     def close(self) -> None:
         if hasattr(self, "client"):
             self.client.hang_up()
+
+
+def _arrival(facts: dict[bytes, Any]) -> datetime | None:
+    with suppress(KeyError, AttributeError, ValueError, OverflowError):
+        arrived: datetime = facts[b"INTERNALDATE"].astimezone(UTC)
+        return arrived
+    return None
 
 
 def _is_about_a_message(error: Exception) -> bool:

@@ -150,10 +150,14 @@ class Client(IMAPClient):  # type: ignore[misc]
                 self._command_and_check("_simple_command", "UID", *_fetch(uids, fields))
         except (ImapError, KnownFailure, OSError) as caught:
             error = caught
-        lines = self.wire.untagged_responses.pop("FETCH", [])
-        while lines and isinstance(lines[-1], tuple):
-            lines.pop()  # A body whose closing line never came.
-        return (parse_fetch_response(lines, False) if lines else {}), error
+        fetched: Fetched = {}
+        for response in _whole_responses(self.wire.untagged_responses.pop("FETCH", [])):
+            try:
+                for uid, facts in parse_fetch_response(response, normalise_times=False).items():
+                    fetched.setdefault(uid, {}).update(facts)
+            except Exception:
+                error = error or ImapError("NO", "PARSE")  # One garbled answer spoils no other.
+        return fetched, error
 
     def hang_up(self) -> None:
         # LOGOUT's answer is not worth a round trip.
@@ -161,6 +165,16 @@ class Client(IMAPClient):  # type: ignore[misc]
             self.wire.sock.settimeout(0)
             self.wire.sock.send(self.wire._new_tag() + b" LOGOUT\r\n")
         self.wire.shutdown()
+
+
+def _whole_responses(lines: list[Any]) -> Iterator[list[Any]]:
+    """imaplib gives a response as a pair for each literal and then its closing line."""
+    response = []
+    for line in lines:
+        response.append(line)
+        if not isinstance(line, tuple):
+            yield response
+            response = []
 
 
 def _fetch(uids: list[int], fields: str) -> tuple[str, str, str]:

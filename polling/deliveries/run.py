@@ -15,7 +15,7 @@ from mailboxes.conf import get_settings
 from polling import mime, signals
 from polling.database import drop_broken_connection
 from polling.deliveries.claims import Turns
-from polling.deliveries.handlers import HandlerTimeout, call_handler
+from polling.deliveries.handlers import call_handler
 from polling.message import Message
 from polling.models import Delivery, StoredMessage
 from polling.models.delivery import MAX_ATTEMPTS, Death, State
@@ -70,7 +70,9 @@ def _deliver(delivery: Delivery, message: Message) -> State:
         return _leave_unhandled(delivery, message, later)
     except GiveUp as verdict:
         return _bury(delivery, message, Death.GAVE_UP, _note(str(verdict)))
-    except (Exception, HandlerTimeout, SystemExit) as error:
+    except KeyboardInterrupt:
+        raise
+    except BaseException as error:  # Also a time-out, sys.exit() or a cancelled coroutine.
         return _back_off(delivery, message, error)
     delivery.record_done()
     return State.DONE

@@ -14,12 +14,13 @@ from polling.models.delivery import State
 from polling.models.place import Position
 
 REFETCHES_PER_POLL = 500
+A_FEW = 3
 
 
 @dataclass
 class Chores:
     positions: dict[str, Position] = field(default_factory=dict)
-    has_refetches: bool = False
+    has_skipped_mail: bool = False
 
 
 def load_chores(mailboxes: list[Mailbox]) -> dict[int, Chores]:
@@ -27,9 +28,11 @@ def load_chores(mailboxes: list[Mailbox]) -> dict[int, Chores]:
     keys = [mailbox.pk for mailbox in mailboxes]
     for row in Cursor.objects.filter(mailbox__in=keys).values(*(f.name for f in fields(Position))):
         chores[row["mailbox_id"]].positions[row["folder"]] = Position(**row)
-    skipped = Place.objects.filter(_worth_another_try(), mailbox__in=keys)
+    skipped = Place.objects.filter(
+        _now_fits() | Q(retry_at__isnull=False), message=None, mailbox__in=keys
+    )
     for key in skipped.values_list("mailbox", flat=True).distinct():
-        chores[key].has_refetches = True
+        chores[key].has_skipped_mail = True
     return chores
 
 
@@ -40,8 +43,16 @@ def known_refs(position: Position, refs: list[str]) -> set[str]:
 
 
 def places_to_refetch(position: Position) -> list[Place]:
-    places = position.places.filter(_worth_another_try())
+    places = position.places.filter(_now_fits() | Q(retry_at__lte=Now()), message=None)
     return list(places.order_by("failed_fetches", "pk")[:REFETCHES_PER_POLL])
+
+
+def nothing_gets_through(mailbox: Mailbox) -> bool:
+    """The newest few messages all failed, so it is no longer a matter of one bad message."""
+    places = Place.objects.filter(mailbox=mailbox)
+    failed = Q(message=None, skipped__in=[Place.Skipped.UNFETCHABLE, Place.Skipped.TOO_SLOW])
+    newest = list(places.filter(failed).order_by("-pk").values_list("pk", flat=True)[:A_FEW])
+    return len(newest) == A_FEW and not places.filter(pk__gt=newest[-1], skipped="").exists()
 
 
 def refs_to_file(position: Position, limit: int) -> list[str]:
@@ -56,6 +67,5 @@ def record_filed(mailbox: Mailbox, position: Position, refs: list[str]) -> None:
         raise Cancelled
 
 
-def _worth_another_try() -> Q:
-    now_fits = Q(skipped=Place.Skipped.TOO_LARGE, size__lte=get_settings().MAX_MESSAGE_SIZE)
-    return Q(message=None) & (Q(retry_at__lte=Now()) | now_fits)
+def _now_fits() -> Q:
+    return Q(skipped=Place.Skipped.TOO_LARGE, size__lte=get_settings().MAX_MESSAGE_SIZE)

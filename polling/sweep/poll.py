@@ -23,6 +23,8 @@ from polling.sweep.store import Batch
 
 logger = logging.getLogger(__name__)
 
+MOST_REFUSALS = 10  # With this many in a row, it is the server and not the messages.
+
 
 class Poll:
     def __init__(
@@ -46,6 +48,7 @@ class Poll:
         self._large_batches = large_batches
         self._storing: Future[int] | None = None
         self._made_progress = False
+        self._refusals = 0
         self._excused = False  # The error that ended the poll was not the mailbox's doing.
 
     def run(self) -> None:
@@ -87,26 +90,29 @@ class Poll:
                     raise
                 missing = error  # The other folders need not suffer for it.
         # Mail that has failed before comes last, so that it can hold up nothing else.
-        if self._to_do.has_refetches:
+        if self._to_do.has_skipped_mail:
+            if self._desk.call(chores.nothing_gets_through, self.mailbox):
+                self.fault = "nothing_fetched"
             for position in positions:
                 self._refetch(session, position)
         if missing:
             raise missing
 
     def _read_folder(self, session: Session, folder: str) -> Position:
-        position = self._resume(folder, epoch=session.open(folder))
+        position = self._open(session, folder)
         for page in session.changes(position.state, position.since):
             position = self._take_page(session, position, page)
             self._made_progress |= page.more
         self._file_handled_mail(session, position)
         return position
 
-    def _resume(self, folder: str, epoch: str) -> Position:
+    def _open(self, session: Session, folder: str) -> Position:
+        saved = self._to_do.positions.get(folder) or Position(self.mailbox.pk, folder, "", None)
+        epoch = session.open(folder, saved.epoch, saved.state)
         start = Position(self.mailbox.pk, folder, epoch, self.mailbox.since)
-        saved = self._to_do.positions.get(folder, start)
         if (saved.epoch, saved.since) == (start.epoch, start.since):
             return saved
-        return replace(start, renumbered=saved.renumbered or saved.epoch != epoch)
+        return replace(start, renumbered=saved.renumbered or saved.epoch not in ("", epoch))
 
     def _take_page(self, session: Session, position: Position, page: Page) -> Position:
         listed = {item.ref: item for item in page.items}
@@ -121,10 +127,14 @@ class Poll:
 
     def _refetch(self, session: Session, position: Position) -> None:
         places = self._desk.call(chores.places_to_refetch, position)
-        if places and session.open(position.folder) == position.epoch:
-            for place in places:
-                batch = Batch(position, failed_fetches=place.failed_fetches)
-                self._fetch(session, [Item(place.ref, place.size)], batch, position)
+        if not places or session.open(position.folder, position.epoch, {}) != position.epoch:
+            return
+        self._refusals = 0
+        for place in places:
+            batch = Batch(position, failed_fetches=place.failed_fetches)
+            self._fetch(session, [Item(place.ref, place.size)], batch, position)
+            if self._refusals == chores.A_FEW:
+                return
 
     def _fetch(self, session: Session, items: list[Item], batch: Batch, after: Position) -> None:
         """Fetch and store these items. The cursor moves to `after` only if all are settled."""
@@ -135,7 +145,7 @@ class Poll:
         try:
             for outcome in session.fetch(wanted, room.make) if wanted else []:
                 batch.outcomes.append(outcome)
-                self._made_progress |= isinstance(outcome, Mail)
+                self._count(outcome)
             batch.position = after
         except Exception as error:
             self._made_progress |= room.waited  # We kept it waiting, not the server.
@@ -143,6 +153,14 @@ class Poll:
             raise
         finally:
             self._commit(batch, then=room.free)
+
+    def _count(self, outcome: Mail | Missed) -> None:
+        if isinstance(outcome, Mail):
+            self._made_progress, self._refusals = True, 0
+        elif outcome.reason == "unfetchable":
+            self._refusals += 1
+            if self._refusals == MOST_REFUSALS:
+                raise KnownFailure("server_refused")
 
     def _pass_over_culprit(self, error: Exception, items: list[Item], batch: Batch) -> None:
         """Set aside the message that the poll broke on, so that it cannot block the rest."""

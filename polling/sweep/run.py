@@ -125,7 +125,7 @@ class SweepRun:
         if failure is None or failure.server_reached:
             mailbox.server.record_reached(dialled_at=mailbox.claimed_at)
         elif failure.server_reached is False:
-            mailbox.server.record_unreachable()
+            mailbox.server.record_unreachable(failure.reason)
 
     def _record_probe(self, probe: Probe) -> None:
         if probe.reached:

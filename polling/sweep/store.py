@@ -134,7 +134,9 @@ def _save_places(
             place.to_file = mailbox.mark_read or bool(mailbox.move_to)
         else:
             place.skipped = outcome.reason
-            if outcome.reason in (Place.Skipped.UNFETCHABLE, Place.Skipped.TOO_SLOW):
+            # A server that is catching up may deny a message once.
+            is_gone = outcome.reason == Place.Skipped.VANISHED and batch.failed_fetches
+            if outcome.reason != Place.Skipped.TOO_LARGE and not is_gone:
                 place.failed_fetches = batch.failed_fetches + 1
                 place.retry_at = now + _refetch_delay(batch.failed_fetches)
         places.append(place)

@@ -92,3 +92,14 @@ def test_a_refused_move_is_shown_but_slows_nothing(imap, handle):
     advance(180)
     sweep()
     assert (fresh(mailbox).health.state, imap.inbox(ADDRESS).messages) == ("healthy", {})
+
+
+@pytest.mark.parametrize(("refused", "copies"), [("STORE", 0), ("EXPUNGE", 1)])
+def test_a_move_by_copying_is_not_repeated(imap, handle, refused, copies):
+    handle()
+    imap.capabilities, imap.faults[refused] = ["IMAP4rev1", "UIDPLUS"], answer("NO [NOPERM] No")
+    imap.deliver(ADDRESS, mail())
+    add_mailbox(imap, move_to="Done")
+    for _ in range(4):
+        sweep()
+    assert len(imap.folders[ADDRESS]["Done"].messages) == copies

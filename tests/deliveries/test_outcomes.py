@@ -128,6 +128,7 @@ def swallows_errors(message):
         (async_wait, "waiting", ""),
         (lambda message: sys.exit(), "retrying", "SystemExit"),
         (lambda message: RetryLater("soon"), "retrying", "takes a timedelta"),
+        (raising(asyncio.CancelledError()), "retrying", "CancelledError"),
         (swallows_errors, "retrying", "HANDLER_TIMEOUT"),
         (lambda message: asyncio.sleep(10), "retrying", "Timeout"),
     ],

@@ -125,3 +125,10 @@ def test_check_mailbox_shows_the_servers_words_but_not_the_password(imap):
 def test_a_connection_test_finds_a_missing_folder(imap):
     test = add_mailbox(imap, folders=["Typo"]).test_connection()
     assert (test.ok, test.steps[-1].detail) == (False, "Not found: Typo. There are: INBOX")
+
+
+@pytest.mark.parametrize(("port", "expected"), [(None, 143), (993, 993)])
+def test_the_usual_port_follows_the_security_unless_one_is_given(port, expected):
+    mailbox = make_mailbox()
+    mailbox.configure(security="starttls", port=port, password="again")
+    assert mailbox.server.port == expected

@@ -261,9 +261,9 @@ class _Connection(socketserver.BaseRequestHandler):
             self.send(line + b")\r\n")
         return None
 
-    def store(self, ranges, _how, flag):
+    def store(self, ranges, how, flag):
         for _, message in self.chosen(ranges):
-            message.flags.add(flag.strip("()\\"))
+            (message.flags.add if how[0] == "+" else message.flags.discard)(flag.strip("()\\"))
 
     def copy(self, ranges, target):
         for _, message in self.chosen(ranges):

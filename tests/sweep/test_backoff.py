@@ -281,3 +281,11 @@ def test_neither_password_nor_server_text_is_kept_or_logged(imap, handle, caplog
         assert not any(word in text for word in ("hunter2", imap.PASSWORD, "Sentence-from"))
     assert "bad_credentials" in caplog.text
     assert "Words-from" not in caplog.text
+
+
+def test_poll_now_during_a_poll_gets_a_poll_of_its_own(imap):
+    mailbox = add_mailbox(imap)
+    under_way = claim()
+    mailbox.poll_now()
+    under_way.record_success()
+    assert ticks(2) == [[mailbox.pk], []]

@@ -254,3 +254,56 @@ def test_running_out_of_time_with_progress_is_no_failure(imap, three, configure)
     imap.faults.clear()
     advance(60)
     assert (tick(), len(stored_mail())) == ([three.pk], 3)
+
+
+@pytest.mark.parametrize("count", [4, 200])
+@pytest.mark.parametrize("fault", [answer("NO Server Unavailable. 15"), eof])
+def test_a_server_that_hands_over_nothing_is_neither_hammered_nor_healthy(imap, count, fault):
+    for number in range(count):
+        imap.faults["body", imap.deliver(ADDRESS, mail(str(number)))] = fault
+    mailbox = add_mailbox(imap)
+    ticks(60)
+    assert sum("BODY" in line for line in imap.commands) <= 60
+    assert fresh(mailbox).health.state != "healthy"
+    imap.faults.clear()
+    advance(3600)
+    ticks(4)
+    assert (len(stored_mail()), fresh(mailbox).health.state) == (count, "healthy")
+
+
+def test_a_server_restored_from_a_backup_loses_nothing(imap, three):
+    sweep()
+    inbox = imap.inbox(ADDRESS)
+    inbox.messages, inbox.next_uid = {1: inbox.messages[1]}, 2
+    imap.deliver(ADDRESS, mail("d"))
+    assert [sweep()["new_messages"], sweep()["new_messages"], imap.bodies_sent] == [1, 0, 5]
+
+
+def test_a_garbled_answer_spoils_no_other_message(imap, three):
+    def garble(connection):
+        connection.send(b"* 1 FETCH (UID 2 BODY[] (\r\n")
+        return "OK Done"
+
+    imap.faults["body", 2] = garble
+    sweep()
+    assert (len(stored_mail()), skipped()) == (2, [("2", "unfetchable")])
+
+
+def test_an_impossible_arrival_time_blocks_nothing(imap):
+    class Impossible(datetime):
+        def __format__(self, spec):
+            return "01-Jan-2030 00:00:00 +2500"
+
+    imap.deliver(ADDRESS, mail(), received_at=Impossible.now(UTC))
+    add_mailbox(imap, since=ago(days=1))
+    assert sweep()["new_messages"] == 1
+
+
+@pytest.mark.parametrize("moment", ["SEARCH", ("body", 4)])
+def test_one_empty_answer_is_not_final(imap, three, moment):
+    sweep()
+    imap.deliver(ADDRESS, mail("d"))
+    imap.faults[moment] = lambda c: (moment == "SEARCH" and c.send(b"* SEARCH\r\n")) or "OK Done"
+    assert sweep()["new_messages"] == 0
+    imap.faults.clear()
+    assert sweep()["new_messages"] == 1

@@ -5,6 +5,7 @@ import pytest
 from mailboxes import network
 from mailboxes.models import Mailbox, Server
 from tests.factories import WorkspaceFactory
+from tests.servers import certificates
 from tests.servers.imap import answer, eof, stall
 from tests.support import add_fleet, add_mailbox, advance, backoff, fresh, sweep, tick, ticks
 
@@ -116,3 +117,11 @@ def test_a_server_whose_mailboxes_have_left_is_not_probed(imap, down):
     advance(60)
     tick()
     assert (imap.dials, Server.objects.get().is_down) == (dials, False)
+
+
+def test_an_outage_that_needs_a_person_says_so(new_imap):
+    add_fleet(new_imap("tls", certificates.untrusted_context()), 25)
+    tick()
+    health = Mailbox.objects.first().health
+    assert health.reason == "server_down"
+    assert "certificate was not trusted" in health.remedy
