@@ -77,10 +77,11 @@ def finish(request: HttpRequest) -> Mailbox:
             "This answer does not belong to a connection that you began. Start again."
         )
     del request.session[SESSION_KEY]
-    if "error" in answer or "code" not in answer:
+    if "error" in answer or not answer.get("code"):
         raise ValidationError("Access was not granted, so nothing was connected.")
     with _talking_to_vendor() as http:
         consent = VENDORS[pending["vendor"]].complete(http, pending["flow"], answer)
+        _check_address(http, consent, pending["options"])
 
     with transaction.atomic():
         mailbox = Mailbox()
@@ -90,6 +91,19 @@ def finish(request: HttpRequest) -> Mailbox:
         mailbox = apply_options(mailbox, options, consent, by=getattr(request, "user", None))
     mailbox.refresh_from_db()
     return mailbox
+
+
+def _check_address(http: TokenSession, consent: Consent, options: dict[str, Any]) -> None:
+    """An address other than the account's own must be a shared mailbox that it can open."""
+    address = (options.get("address") or consent.address).strip().lower()
+    if address == consent.address.lower():
+        return
+    if consent.vendor == "microsoft" and (
+        options["provider"] == Mailbox.Provider.IMAP  # Only the first poll can tell.
+        or microsoft.can_open(http, consent, address)
+    ):
+        return
+    raise ValidationError(f"You signed in as {consent.address}, which cannot open {address}.")
 
 
 def _to_reconnect(pk: int, consent: Consent) -> Mailbox:
@@ -115,9 +129,7 @@ def _with_defaults(vendor: str, mailbox: Mailbox, options: dict[str, Any]) -> di
 
 
 def _for_consent(options: dict[str, Any], mailbox: Mailbox, consent: Consent) -> dict[str, Any]:
-    """Only Microsoft lets an account open another's mailbox. Otherwise the address is its own."""
-    named = options.get("address") if consent.vendor == "microsoft" else None
-    return options | {"address": mailbox.address or named or consent.address}
+    return options | {"address": mailbox.address or options.get("address") or consent.address}
 
 
 def _is_shared(vendor: str, mailbox: Mailbox, consent: Consent) -> bool:
@@ -129,6 +141,8 @@ def _talking_to_vendor() -> Iterator[TokenSession]:
     try:
         with Deadline(TIMEOUT) as deadline, TokenSession(deadline) as http:
             yield http
+    except ValidationError:
+        raise
     except Exception as error:
         if isinstance(error, TokenError) and error.code == "invalid_grant":
             raise ValidationError("The consent has expired or was used. Start again.") from None

@@ -33,6 +33,7 @@ class Consent:
     account_id: str  # Stays the same for one account, so that Reconnect can tell.
     address: str
     grant: Grant
+    access_token: str = field(default="", repr=False)
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,8 @@
 import warnings
 from dataclasses import replace
+from http import HTTPStatus
 from typing import Any
+from urllib.parse import quote
 
 import msal
 
@@ -8,6 +10,7 @@ from mailboxes.conf import get_settings
 from mailboxes.credentials.endpoint import TokenSession
 from mailboxes.credentials.grant import Consent, Grant, Needs, Token
 from mailboxes.errors import KnownFailure, OwnFault
+from mailboxes.http import GuardedSession
 
 IMAP_HOST, SMTP_HOST = "outlook.office365.com", "smtp.office365.com"
 
@@ -40,7 +43,20 @@ def complete(http: TokenSession, flow: dict[str, Any], answer: dict[str, str]) -
         raise KnownFailure("partial_consent")
     account_id = f"{claims.get('tid')}:{claims.get('oid') or claims['sub']}"
     grant = Grant(tokens["refresh_token"], flow["mail_scopes"])
-    return Consent("microsoft", account_id, claims["preferred_username"], grant)
+    return Consent(
+        "microsoft", account_id, claims["preferred_username"], grant, tokens["access_token"]
+    )
+
+
+def can_open(http: TokenSession, consent: Consent, address: str) -> bool:
+    """False only on a plain refusal. Passing trouble is no reason to waste a consent."""
+    with GuardedSession(http.deadline) as api:
+        inbox = api.request(
+            "GET",
+            f"{_graph()}/v1.0/users/{quote(address, safe='@')}/mailFolders/inbox",
+            headers={"Authorization": f"Bearer {consent.access_token}"},
+        )
+    return inbox.status_code not in (HTTPStatus.FORBIDDEN, HTTPStatus.NOT_FOUND)
 
 
 def refresh(http: TokenSession, grant: Grant) -> Token:

@@ -43,8 +43,10 @@ class StoredTokens:
 
     def get(self) -> str:
         if not self._token:
-            secret, self._token = self._in_database(self._read)
-            if not self._token:
+            secret, stored = self._in_database(self._read)
+            if stored and self._cache:
+                self._token = stored
+            else:
                 self._refresh(secret)
         return self._token
 

@@ -14,6 +14,7 @@ PAGE_SIZE = 500
 # Gmail allows a user 6,000 units a minute, and a mailbox with a backlog is polled every minute.
 UNITS_PER_POLL = 5000
 UNITS_TO_FETCH, UNITS_FOR_THE_REST = 20, 5
+INVALID_CODES = ("invalid", "invalidArgument")
 
 
 class GmailSession(ApiSession):
@@ -38,10 +39,7 @@ class GmailSession(ApiSession):
             yield from self._follow(cursor or self._start(), since)
         except HttpError as error:
             # A history id or a page token has expired, or the label is no more.
-            expired = error.status == HTTPStatus.NOT_FOUND or error.code in (
-                "invalid",
-                "invalidArgument",
-            )
+            expired = error.status == HTTPStatus.NOT_FOUND or error.code in INVALID_CODES
             if not (cursor and expired):
                 raise
             yield from self._follow(self._start(), since)
@@ -149,9 +147,8 @@ class GmailSession(ApiSession):
         return {known.casefold(): key for known, key in self._labels.items()}.get(name.casefold())
 
     def _create(self, name: str) -> str:
-        self._labels[name] = self.call("POST", f"{self.root}/labels", json={"name": name}).json()[
-            "id"
-        ]
+        label = self.call("POST", f"{self.root}/labels", json={"name": name}).json()
+        self._labels[name] = label["id"]
         return self._labels[name]
 
     def _message_url(self, ref: str) -> str:
