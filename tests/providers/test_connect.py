@@ -1,0 +1,150 @@
+"""`oauth.start` and `oauth.finish`, as a host's own views call them."""
+
+import pytest
+from django.core.exceptions import ValidationError
+
+from mailboxes.models import Mailbox
+from tests.factories import WorkspaceFactory
+from tests.servers.google import FULL, MODIFY, READONLY, SEND
+from tests.servers.web import Answer
+from tests.support import ADDRESS, backoff, fresh, mail, sweep
+
+pytestmark = pytest.mark.django_db
+
+IDENTITY = {"openid", "profile", "email", "offline_access"}
+SHARED = "shared@example.test"
+
+
+def mail_scopes(server, **options):
+    server.connect(**options)
+    asked = set(server.consents[-1]["scope"].split()) - IDENTITY
+    return {scope.removeprefix(f"{server.url}/") for scope in asked}
+
+
+@pytest.mark.parametrize(
+    ("options", "scopes"),
+    [
+        ({}, {READONLY}),
+        ({"can_send": True}, {READONLY, SEND}),
+        ({"mark_read": True}, {MODIFY}),
+        ({"move_to": "Done", "can_send": True}, {MODIFY}),
+        ({"provider": "imap", "host": "localhost"}, {FULL}),
+    ],
+)
+def test_google_is_asked_for_the_narrowest_scopes(google, options, scopes):
+    assert mail_scopes(google, **options) == scopes
+
+
+@pytest.mark.parametrize(
+    ("options", "scopes"),
+    [
+        ({}, {"Mail.Read"}),
+        ({"can_send": True}, {"Mail.Read", "Mail.Send"}),
+        ({"move_to": "Done"}, {"Mail.ReadWrite"}),
+        ({"address": SHARED, "can_send": True}, {"Mail.Read.Shared", "Mail.Send.Shared"}),
+        (
+            {"provider": "imap", "host": "localhost"},
+            {"https://outlook.office.com/IMAP.AccessAsUser.All"},
+        ),
+    ],
+)
+def test_microsoft_is_asked_for_the_narrowest_scopes(microsoft, options, scopes):
+    microsoft.shared_with[SHARED].add(ADDRESS)
+    assert mail_scopes(microsoft, **options) == scopes
+
+
+def test_a_shared_mailbox_is_read_with_its_members_token(microsoft):
+    microsoft.shared_with[SHARED].add(ADDRESS)
+    microsoft.deliver(SHARED, mail())
+    assert microsoft.connect(ADDRESS, address=SHARED).address == SHARED
+    assert sweep()["new_messages"] == 1
+
+
+def test_nobody_can_claim_an_address_that_they_cannot_open(api):
+    with pytest.raises(ValidationError):
+        api.server.connect(ADDRESS, address=SHARED)
+    assert not Mailbox.objects.exists()
+
+
+def test_the_mailbox_is_the_account_that_signed_in(api):
+    workspace = WorkspaceFactory()
+    mailbox = api.server.connect("ann@example.test", workspace=workspace, folders=["Orders"])
+    assert (mailbox.address, mailbox.workspace) == ("ann@example.test", workspace)
+    assert fresh(mailbox).folders == ["Orders"]
+
+
+@pytest.mark.parametrize(
+    "change", [{"state": "wrong"}, {"state": "é"}, {"state": ""}, {"code": ""}]
+)
+def test_an_answer_to_another_request_stores_nothing(api, change):
+    session, url = api.server.begin()
+    with pytest.raises(ValidationError):
+        api.server.finish(session, api.server.consent(url, ADDRESS) | change)
+    assert (Mailbox.objects.count(), api.server.token_requests) == (0, [])
+
+
+def test_an_answer_works_once_and_in_its_own_session(api):
+    (session, url), (other_session, _) = api.server.begin(), api.server.begin()
+    reply = api.server.consent(url, ADDRESS)
+    with pytest.raises(ValidationError):
+        api.server.finish(other_session, reply)
+    api.server.finish(session, reply)
+    with pytest.raises(ValidationError):
+        api.server.finish(session, reply)
+    assert len(api.server.token_requests) == 1
+
+
+def test_an_unticked_permission_stores_nothing(google):
+    google.withheld_scopes = {SEND}
+    with pytest.raises(ValidationError, match="allow all of it"):
+        google.connect(can_send=True)
+    assert not Mailbox.objects.exists()
+
+
+@pytest.mark.parametrize("status", [200, 400, 503])
+def test_a_failing_token_endpoint_stores_nothing(api, status):
+    api.server.on_token = lambda request: Answer(status, b"<h1>Oops</h1>")
+    with pytest.raises(ValidationError):
+        api.server.connect()
+    assert not Mailbox.objects.exists()
+
+
+@pytest.mark.parametrize("options", [{"since": "soon"}, {"colour": "red"}, {"move_to": "INBOX"}])
+def test_bad_options_are_refused_before_the_consent_page(api, options):
+    with pytest.raises(ValidationError):
+        api.server.begin(**options)
+
+
+def test_a_missing_setting_is_named(api, settings):
+    key = api.server.vendor.upper()
+    settings.MAILTIDE = {name: value for name, value in settings.MAILTIDE.items() if name != key}
+    with pytest.raises(ValidationError, match=key):
+        api.server.begin()
+
+
+def test_reconnecting_cures_a_revoked_mailbox_and_keeps_its_place(api):
+    api.deliver(mail("before"))
+    mailbox = api.server.connect(mark_read=True)
+    sweep()
+    api.server.revoke()
+    api.deliver(mail("during"))
+    sweep()
+    assert api.server.connect(mailbox=fresh(mailbox)).pk == mailbox.pk
+    assert (backoff(mailbox), fresh(mailbox).mark_read) == (None, True)
+    assert (sweep()["new_messages"], api.server.bodies_sent) == (1, 2)
+
+
+def test_reconnecting_as_another_account_is_refused(api):
+    mailbox = api.server.connect()
+    with pytest.raises(ValidationError, match=ADDRESS):
+        api.server.connect("other@example.test", mailbox=mailbox)
+    api.deliver(mail())
+    assert (sweep()["new_messages"], Mailbox.objects.get().address) == (1, ADDRESS)
+
+
+def test_a_mailbox_deleted_during_the_consent_stays_deleted(api):
+    session, url = api.server.begin(mailbox=api.server.connect())
+    Mailbox.objects.all().delete()
+    with pytest.raises(ValidationError):
+        api.server.finish(session, api.server.consent(url, ADDRESS))
+    assert not Mailbox.objects.exists()

@@ -1,0 +1,150 @@
+import contextlib
+import io
+from datetime import UTC, datetime, timedelta
+
+import pytest
+
+from polling.models import Place, StoredMessage
+from tests.servers.microsoft import TENANT, error
+from tests.servers.web import Answer, WebServer
+from tests.support import ADDRESS, backoff, command, fresh, mail, stored_mail, sweep
+
+pytestmark = pytest.mark.django_db
+
+YESTERDAY = datetime.now(UTC) - timedelta(days=1)
+
+
+@pytest.mark.parametrize(
+    ("answer", "failure_class", "wait"),
+    [
+        (error(401, "InvalidAuthenticationToken"), "auth", 3600),
+        (error(403, "ErrorAccessDenied"), "auth", 3600),
+        (error(429, "TooManyRequests"), "throttled", 180),
+        (error(509, "ApplicationThrottled"), "throttled", 180),
+        (error(503, "ErrorMailboxMoveInProgress"), "transport", 180),
+        (error(404, "MailboxNotEnabledForRESTAPI"), "unknown", 180),
+        (error(410, "SyncStateNotFound"), "unknown", 180),
+        (Answer(200, {"value": []}), "unknown", 180),
+    ],
+)
+def test_answers_are_classified_by_their_codes(microsoft, answer, failure_class, wait):
+    mailbox = microsoft.add_mailbox()
+    sweep()
+    microsoft.on_api = lambda request: answer
+    sweep()
+    assert (fresh(mailbox).poll_failure_class, backoff(mailbox)) == (failure_class, wait)
+
+
+def test_a_backlog_arrives_whole_past_the_limit_on_filtered_deltas(microsoft):
+    for number in range(6000):
+        microsoft.deliver(ADDRESS, mail(number))
+    microsoft.deliver(ADDRESS, mail("too old"), received_at=YESTERDAY - timedelta(days=1))
+    microsoft.add_mailbox(since=YESTERDAY)
+    while sweep()["new_messages"]:
+        pass
+    assert (StoredMessage.objects.count(), microsoft.bodies_sent) == (6000, 6000)
+
+
+@pytest.mark.parametrize("code", ["syncStateNotFound", "resyncRequired"])
+def test_a_400_can_ask_for_a_resync(microsoft, code):
+    microsoft.add_mailbox()
+    sweep()
+    microsoft.deliver(ADDRESS, mail())
+    microsoft.script = [error(400, code)]
+    assert sweep()["new_messages"] == 1
+
+
+def test_replays_removals_and_read_states_fetch_nothing(microsoft):
+    old = microsoft.deliver(ADDRESS, mail("old"), received_at=YESTERDAY - timedelta(days=1))
+    older = microsoft.deliver(ADDRESS, mail("older"), received_at=YESTERDAY - timedelta(days=2))
+    new = microsoft.deliver(ADDRESS, mail("new"))
+    microsoft.add_mailbox(since=YESTERDAY)
+    sweep()
+    microsoft.replays = 3
+    microsoft.accounts[ADDRESS].mark(old)
+    microsoft.accounts[ADDRESS].mark(new)
+    microsoft.delete(ADDRESS, older)
+    assert sweep()["failed"] == 0
+    assert (stored_mail(), microsoft.bodies_sent, Place.objects.count()) == ([mail("new")], 1, 1)
+
+
+def test_moved_and_rebuilt_mail_is_the_same_message(microsoft, handle):
+    calls, id = handle(), microsoft.deliver(ADDRESS, mail())
+    microsoft.add_mailbox(folders=["INBOX", "Archive"])
+    sweep()
+    microsoft.accounts[ADDRESS].messages[id].raw = mail(X_Rebuilt="yes")
+    microsoft.move(ADDRESS, id, "Archive")
+    assert (sweep()["failed"], len(calls)) == (0, 1)
+
+
+def test_a_quiet_poll_of_a_child_folder_is_one_request(microsoft):
+    microsoft.deliver(ADDRESS, mail(), folder="Inbox/Bob's & Co")
+    microsoft.add_mailbox(folders=["INBOX", "Inbox/Bob's & Co"])
+    assert sweep()["new_messages"] == 1
+    microsoft.requests.clear()
+    assert (sweep()["failed"], len(microsoft.requests)) == (0, 2)
+
+
+def test_a_folder_that_is_deleted_and_made_again_is_found(microsoft):
+    microsoft.deliver(ADDRESS, mail("a"), folder="Orders")
+    microsoft.add_mailbox(folders=["Orders"])
+    sweep()
+    del microsoft.accounts[ADDRESS].folders["Orders"]
+    microsoft.deliver(ADDRESS, mail("b"), folder="Orders")
+    assert (sweep()["failed"], stored_mail()) == (0, [mail("a"), mail("b")])
+
+
+def test_a_mailbox_that_goes_missing_is_not_a_vanished_message(microsoft):
+    id = microsoft.deliver(ADDRESS, mail())
+    mailbox, gone = microsoft.add_mailbox(), error(404, "MailboxNotEnabledForRESTAPI")
+    microsoft.on_api = lambda request: gone if id in request.path else None
+    assert sweep()["failed"] == 1
+    microsoft.on_api = lambda request: None
+    mailbox.reset_backoff()
+    sweep()
+    assert stored_mail() == [mail()]
+
+
+@pytest.mark.parametrize("key", ["@odata.nextLink", "@odata.deltaLink", "Location"])
+@pytest.mark.parametrize("disguised", [False, True])
+def test_a_link_to_another_host_never_gets_the_token(microsoft, key, disguised):
+    with contextlib.closing(WebServer(tls=True)) as other:
+        origin = f"{microsoft.url}@{other.host}:{other.port}" if disguised else other.url
+        link = {key: f"{origin}/v1.0/more"}
+        answer = Answer(302, {}, link) if key == "Location" else Answer(200, {"value": []} | link)
+        microsoft.on_api = lambda request: answer if "/delta" in request.path else None
+        mailbox = microsoft.add_mailbox()
+        sweep()
+        sweep()
+        assert (other.dials, fresh(mailbox).poll_failures) == (0, 1)
+    microsoft.on_api = lambda request: None
+    microsoft.deliver(ADDRESS, mail())
+    mailbox.reset_backoff()
+    assert sweep()["new_messages"] == 1
+
+
+@pytest.mark.parametrize("status", [429, 503])
+def test_trouble_with_discovery_climbs_the_ladder(microsoft, status):
+    mailbox = microsoft.add_mailbox()
+    microsoft.intercept = lambda request: Answer(status, b"<h1>Later</h1>")
+    sweep()
+    assert (backoff(mailbox), len(microsoft.requests)) == (180, 1)
+
+
+@pytest.mark.parametrize("wrong", [{"client_secret": "wrong"}, {"tenant": "typo.example.test"}])
+def test_wrong_app_credentials_need_a_person_until_corrected(microsoft, wrong):
+    mailbox = microsoft.add_mailbox(**wrong)
+    sweep()
+    assert (fresh(mailbox).poll_failure_class, backoff(mailbox)) == ("auth", 3600)
+    mailbox.configure(
+        tenant=TENANT, client_id=microsoft.CLIENT_ID, client_secret=microsoft.CLIENT_SECRET
+    )
+    assert (sweep()["polled"], backoff(mailbox)) == (1, None)
+
+
+def test_add_mailbox_takes_an_apps_secret(microsoft, monkeypatch):
+    monkeypatch.setattr("sys.stdin", io.StringIO(f"{microsoft.CLIENT_SECRET}\n"))
+    flags = f"--provider graph --tenant {TENANT} --client-id {microsoft.CLIENT_ID}"
+    command("add_mailbox", ADDRESS, *flags.split(), "--client-secret-stdin")
+    microsoft.deliver(ADDRESS, mail())
+    assert sweep()["new_messages"] == 1
