@@ -5,6 +5,7 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from polling.models import Place
+from tests.servers.web import STALL
 from tests.support import ADDRESS, LADDER, backoff, command, fresh, mail, stored_mail, sweep
 
 
@@ -145,6 +146,15 @@ def test_a_stall_is_a_time_out(service, configure):
     service.stall()
     sweep()
     assert (fresh(mailbox).health.reason, backoff(mailbox)) == ("timeout", 180)
+
+
+def test_running_out_of_time_with_progress_is_no_failure(api, configure):
+    mailbox = api.add_mailbox()
+    sweep()
+    configure(POLL_TIMEOUT=1)
+    api.deliver(mail("a"))
+    api.before_body(api.deliver(mail("b")), lambda: STALL)
+    assert (sweep()["new_messages"], backoff(mailbox)) == (1, None)
 
 
 def test_only_the_chosen_folders_are_read(service):

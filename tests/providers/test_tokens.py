@@ -34,7 +34,8 @@ def test_another_worker_uses_the_same_token(google, manage):
     google.add_mailbox()
     sweep()
     google.deliver("help@example.test", mail())
-    out, _ = manage("run_sweep", "--json").communicate()
+    out, errors = manage("run_sweep", "--json").communicate()
+    assert out, errors
     assert (json.loads(out)["new_messages"], len(google.token_requests)) == (1, 1)
 
 
