@@ -10,6 +10,7 @@ from django.views.decorators.debug import sensitive_post_parameters
 from mailboxes import signals
 from mailboxes.admin.connect import ConnectViews
 from mailboxes.admin.scope import workspace_field
+from mailboxes.admin.spreadsheet import SpreadsheetViews
 from mailboxes.health import STATE_LABELS
 from mailboxes.models import Mailbox
 from mailboxes.models.mailbox import HEALTH_FILTERS
@@ -29,7 +30,7 @@ class HealthFilter(admin.SimpleListFilter):
 
 
 @admin.register(Mailbox)
-class MailboxAdmin(ConnectViews):
+class MailboxAdmin(ConnectViews, SpreadsheetViews):
     form = MailboxForm
     list_display = ["address", "state", "poll_failures", "reason", "next_try"]
     list_filter = [HealthFilter, "poll_failure_class"]
@@ -37,7 +38,7 @@ class MailboxAdmin(ConnectViews):
     search_fields = ["address"]
     ordering = ["address"]
     readonly_fields = ["summary"]
-    actions = ["reset_backoff", "poll_now", "pause", "resume"]
+    actions = ["reset_backoff", "poll_now", "pause", "resume", "export"]
 
     def get_fields(self, request: HttpRequest, obj: Mailbox | None = None) -> list[Any]:
         if obj and not self.has_change_permission(request, obj):
