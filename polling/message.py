@@ -7,7 +7,7 @@ from functools import cached_property
 
 from django.core import mail
 
-from polling import mime
+from polling import kinds, mime
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -80,6 +80,16 @@ class Message:
     def attachments(self) -> list[mime.Attachment]:
         """Attached files and messages and inline images, under safe and distinct names."""
         return mime.find_attachments(self._root)
+
+    @cached_property
+    def kind(self) -> str:
+        """One of message, reply, auto_reply, bounce, complaint and delivered."""
+        return kinds.kind_of(self.raw, self._headers)
+
+    @cached_property
+    def bounce(self) -> kinds.Bounce | None:
+        """Who was not reached and why, or None unless `kind` is "bounce"."""
+        return kinds.read_bounce(self._root) if self.kind == "bounce" else None
 
     def make_reply(self, text: str) -> mail.EmailMessage:
         """An automatic reply in this thread, ready to send. Its Message-ID derives from `id`."""

@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 from polling.mime.header_block import read_headers
+from polling.mime.headers import Headers
 
 
 class Summary(NamedTuple):
@@ -11,9 +12,9 @@ class Summary(NamedTuple):
     message_id: str
 
 
-def summarize(raw: bytes) -> Summary:
-    """Return the same values as `Message`, without parsing the body."""
-    headers = read_headers(raw)
+def summarize(raw: bytes, headers: Headers | None = None) -> Summary:
+    """Return the same values as `Message`, from its headers alone. Pass them if already read."""
+    headers = headers or read_headers(raw)
     return Summary(
         subject=headers.get("Subject"),
         from_address=headers.from_address,

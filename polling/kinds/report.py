@@ -1,0 +1,60 @@
+"""The fields for each recipient in a delivery status notification (RFC 3464)."""
+
+import re
+from typing import NamedTuple
+
+_FIELD = re.compile(
+    r"^(final-recipient|original-recipient|action|status|diagnostic-code)[ \t]*+:"
+    # Servers do not always indent the further lines of a diagnostic.
+    r"(.*+(?:\n(?:[ \t]++\S|[45]\d\d[- ]).*+)*+)",
+    re.IGNORECASE | re.MULTILINE,
+)
+# "deliverable" is what Postfix says after a test of an address.
+_SUCCESSES = ("deliver", "relayed", "expanded", "success")
+
+
+class Outcome(NamedTuple):
+    recipient: str
+    action: str
+    status: str
+    diagnostic: str
+
+    @property
+    def succeeded(self) -> bool:
+        return self.action.startswith(_SUCCESSES) if self.action else self.status.startswith("2.")
+
+    @property
+    def delayed(self) -> bool:
+        return self.action.startswith("delay")
+
+
+def read_outcomes(report: str) -> list[Outcome]:
+    # A repeated field starts the next recipient, since the blank line between them may be missing.
+    groups: list[dict[str, str]] = []
+    position = 0
+    for field in _FIELD.finditer(report):
+        name = field[1].lower()
+        if (
+            not groups
+            or name in groups[-1]
+            or _is_over(groups[-1], report[position : field.start()])
+        ):
+            groups.append({})
+        groups[-1][name] = " ".join(field[2].split())
+        position = field.end()
+    return [_outcome(fields) for fields in groups]
+
+
+def _is_over(fields: dict[str, str], gap: str) -> bool:
+    return "\n\n" in gap and "action" in fields and "final-recipient" in fields
+
+
+def _outcome(fields: dict[str, str]) -> Outcome:
+    # The original is the address that the sender wrote; the final one may be a forward's target.
+    names = [fields.get("original-recipient", ""), fields.get("final-recipient", "")]
+    return Outcome(
+        recipient=next((name for name in names if "@" in name), ""),
+        action=fields.get("action", "").lower(),
+        status=fields.get("status", ""),
+        diagnostic=fields.get("diagnostic-code", ""),
+    )

@@ -1,0 +1,21 @@
+"""The subjects that mail programs and servers write, in lower case."""
+
+import re
+
+from polling.kinds.phrases import any_of
+
+# Use `match` with these: the label counts only at the start.
+FORWARD = re.compile(r"(?:fwd?|wg|tr|rv|enc|vs|vb|vl|pd|i|doorst|転送|转发|轉寄|전달) ?[:：]")
+REPLY = re.compile(r"(?:re|aw|sv|antw|res|r|rif|odp|ynt|回复|回覆|答复|返信|회신|ответ) ?[:：]")
+
+FAILURE = any_of(
+    r"undeliver|non[- ]?deliver|not (?:be )?delivered|returned (?:e?-?mail|message|to sender)",
+    r"delivery (?:status|notification|report|fail|has failed|error|problem|delay|warning)",
+    r"(?:mail|message) (?:system error|error|fail|rejected|delayed|bounced|blocked)",
+    r"fail(?:ure|ed) (?:notice|delivery|mail)|(?:unable to|could not|cannot) (?:deliver|send)",
+    r"delayed (?:mail|message)|warning: message|error sending|(?:user|recipient) unknown",
+    r"unzustellbar|nicht zugestellt|non remis|non distribu|no se puede entregar|non recapitabile",
+    r"não é possível entregar|onbestelbaar|olevererbar|kan ikke leveres|niedostarcz",
+    r"не удается доставить|не доставлено|недоставлен",
+    r"配信不能|配信エラー|送信エラー|メールエラー|送信できません|退信|未送达|無法傳遞|배달되지 않음",
+)
