@@ -14,10 +14,16 @@ TICK = timedelta(minutes=1)
 HEAD_START = TICK / 2
 
 
+NOW_SQL = {
+    "postgresql": "STATEMENT_TIMESTAMP()",
+    # SQLite compares times as text, so this needs the six decimals that all others have.
+    "sqlite": "STRFTIME('%%Y-%%m-%%d %%H:%%M:%%f000', 'NOW')",
+}
+
+
 class Now(functions.Now):
     def as_sqlite(self, compiler: Any, connection: Any, **extra: Any) -> Any:
-        # SQLite compares times as text, so this needs the six decimals that all others have.
-        return "STRFTIME('%%Y-%%m-%%d %%H:%%M:%%f000', 'NOW')", []
+        return NOW_SQL["sqlite"], []
 
 
 def from_now(wait: timedelta) -> Expression:
@@ -25,11 +31,8 @@ def from_now(wait: timedelta) -> Expression:
 
 
 def database_now() -> datetime:
-    sql, params = Now().as_sqlite(None, connection)
-    if connection.vendor == "postgresql":
-        sql = "STATEMENT_TIMESTAMP()"
     with connection.cursor() as cursor:
-        cursor.execute(f"SELECT {sql}", params)
+        cursor.execute(f"SELECT {NOW_SQL[connection.vendor]}", [])
         now = parse_datetime(str(cursor.fetchone()[0]))
     assert now is not None
     return now if now.tzinfo else now.replace(tzinfo=UTC)

@@ -56,7 +56,7 @@ def sweep() -> None:
         second, helper = Every(1), Every(10)
         announced = 0
 
-        def on_step() -> None:
+        def on_round() -> None:
             nonlocal announced
             if run.sweep.stored > announced and second.has_passed():
                 announced = run.sweep.stored
@@ -66,7 +66,7 @@ def sweep() -> None:
                 if run.is_claiming and run.claims.unclaimed.exists():
                     request_sweep()  # Another worker or cluster may be idle.
 
-        run.run(window=timing.CLAIMING_WINDOW, on_step=on_step)
+        run.run(window=timing.CLAIMING_WINDOW, on_round=on_round)
     if run.sweep.stored > announced:
         request_deliveries()
     # A task that came while this one held the slot was turned away.

@@ -2,6 +2,7 @@
 
 import logging
 from datetime import timedelta
+from operator import attrgetter
 from typing import Any, Self
 
 from django.db import models, transaction
@@ -63,14 +64,24 @@ class Backoff(models.Model):
         """This row, for as long as it is in the same workspace and under the same lease."""
         return self._row().filter(lease_token=self.lease_token, lease_expires_at__gt=Now())
 
+    @classmethod
+    def record_routine_successes(cls, polled: list[Self]) -> list[Self]:
+        """Record many at once, if there is nothing more to say of them. Returns the others."""
+        pin = ("pk", "workspace_id", "lease_token", "generation")
+        with transaction.atomic():
+            routine = cls._default_manager.filter(
+                pk__in=[mailbox.pk for mailbox in polled],
+                lease_expires_at__gt=Now(),
+                poll_failing_since=None,
+                poll_requested=False,
+            )
+            held = set(routine.select_for_update(skip_locked=True, no_key=True).values_list(*pin))
+            keys = {mailbox.pk for mailbox in polled if attrgetter(*pin)(mailbox) in held}
+            cls._default_manager.filter(pk__in=keys).update(**_success(), **NO_LEASE)
+        return [mailbox for mailbox in polled if mailbox.pk not in keys]
+
     def record_success(self, *, more_to_fetch: bool = False, fault: str = "") -> None:
-        interval = timedelta(seconds=get_settings().POLL_INTERVAL)
-        outcome = NO_BACKOFF | (_fault(fault) if fault else {})
-        recorded = self._end_poll(
-            **outcome,
-            last_success_at=Now(),
-            next_poll_at=F("claimed_at") + (min(TICK, interval) if more_to_fetch else interval),
-        )
+        recorded = self._end_poll(**_success(more_to_fetch) | (_fault(fault) if fault else {}))
         if recorded and fault != self.poll_fault and fault:
             self.add_event(MailboxEvent.Kind.FAILING, reason=fault)
         elif recorded and self.poll_failing_since and not fault:
@@ -134,6 +145,12 @@ class Backoff(models.Model):
 
     def _row(self) -> models.QuerySet[Self]:
         return type(self)._default_manager.filter(pk=self.pk, workspace_id=self.workspace_id)
+
+
+def _success(more_to_fetch: bool = False) -> dict[str, Any]:
+    interval = timedelta(seconds=get_settings().POLL_INTERVAL)
+    wait = min(TICK, interval) if more_to_fetch else interval
+    return {**NO_BACKOFF, "last_success_at": Now(), "next_poll_at": F("claimed_at") + wait}
 
 
 def _fault(reason: str) -> dict[str, Any]:

@@ -2,8 +2,6 @@
 
 import time
 
-from django.db import transaction
-
 from polling.models import Delivery
 
 TURN = 1.0  # Seconds.
@@ -39,10 +37,6 @@ class Turns:
     def _claim_in_turn(self) -> Delivery | None:
         """Finding nothing sends the workspace's next claim back to its first mailbox."""
         first_mailbox = self._first_mailbox.pop(self._workspace, 0)
-        due = Delivery.objects.due().filter(workspace=self._workspace, mailbox__gte=first_mailbox)
-        with transaction.atomic():
-            in_order = due.order_by("mailbox_id", "due_at")
-            if delivery := in_order.select_for_update(skip_locked=True).first():
-                delivery.begin_attempt()
-                self._first_mailbox[self._workspace] = delivery.mailbox_id
+        if delivery := Delivery.objects.claim(self._workspace, first_mailbox):
+            self._first_mailbox[self._workspace] = delivery.mailbox_id
         return delivery

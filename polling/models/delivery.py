@@ -5,12 +5,12 @@ import uuid
 from datetime import timedelta
 from typing import Any
 
-from django.db import models
+from django.db import connection, models
 from django.db.models import Count, F, Q
 from django.db.models.functions import Coalesce
 
 from mailboxes import hints
-from mailboxes.clock import Now, from_now
+from mailboxes.clock import Now, database_now, from_now
 from mailboxes.conf import HOUR, get_settings
 from mailboxes.models import Mailbox, Workspace
 from polling import timing
@@ -44,10 +44,40 @@ FINISHED = [State.DONE, State.DISMISSED]
 RUNNING = Q(lease_token__isnull=False, due_at__gt=Now())
 
 
+# In SQL, because this runs once per delivery and the ORM's version took half of each one's time.
+CLAIM = """
+    UPDATE polling_delivery SET attempts = attempts + 1, lease_token = %s, due_at = %s
+    WHERE id = (
+        SELECT id FROM polling_delivery
+        WHERE workspace_id = %s AND mailbox_id >= %s AND due_at <= %s AND handler IN ({handlers})
+        ORDER BY mailbox_id, due_at LIMIT 1 {lock}
+    )
+    RETURNING *
+"""
+
+
 class DeliveryQuerySet(models.QuerySet["Delivery"]):
     def due(self) -> "DeliveryQuerySet":
         # Those of a handler that was removed are kept, and run if it comes back.
         return self.filter(due_at__lte=Now(), handler__in=list(get_settings().HANDLERS))
+
+    def claim(self, workspace_id: int, first_mailbox_id: int) -> "Delivery | None":
+        """Count the attempt now, so that one that kills its worker is spent like any other."""
+        handlers, now, lease = (
+            list(get_settings().HANDLERS),
+            database_now(),
+            timing.delivery_lease(),
+        )
+        sql = CLAIM.format(
+            handlers=", ".join(["%s"] * len(handlers)) or "NULL",
+            lock="FOR UPDATE SKIP LOCKED" if connection.features.has_select_for_update else "",
+        )
+        values = [uuid.uuid4().hex, now + lease, workspace_id, first_mailbox_id, now, *handlers]
+        for delivery in self.raw(sql, values):
+            if (delay := delivery._retry_delay()) > lease:
+                self.filter(pk=delivery.pk).update(due_at=now + delay)
+            return delivery
+        return None
 
     def tally(self) -> dict[str, int]:
         return self.aggregate(
@@ -134,15 +164,6 @@ class Delivery(models.Model):
             return "Kept: its handler is no longer in HANDLERS"
         state = self.get_state_display()
         return f"{state}: {self.get_death_display()}" if self.state == State.DEAD else state
-
-    def begin_attempt(self) -> None:
-        """Count the attempt first, so that one that kills its worker is spent like any other."""
-        self.attempts += 1
-        self.lease_token = uuid.uuid4()
-        lease = max(timing.delivery_lease(), self._retry_delay())
-        Delivery.objects.filter(pk=self.pk).update(
-            attempts=self.attempts, lease_token=self.lease_token, due_at=from_now(lease)
-        )
 
     def record_done(self) -> bool:
         return self._end_attempt(state=State.DONE, due_at=None, note="")

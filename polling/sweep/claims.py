@@ -7,7 +7,7 @@ of the threads for those likely to stall, and a turn for workspaces that a large
 import time
 import uuid
 from collections import Counter
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from datetime import datetime, timedelta
 
 from django.db import transaction
@@ -40,32 +40,35 @@ class Claims:
     def __init__(self, wanted: QuerySet[Mailbox], started_at: datetime) -> None:
         not_yet_polled = ~Q(claimed_at__gte=started_at) | Q(poll_requested=True)
         self.unclaimed = wanted.filter(~LEASED, not_yet_polled)
-        self._resting_until = {"other workspaces": 0.0, "other servers": 0.0}
+        self._resting_until: dict[str, float] = {}
         self._rounds = 0
 
     def take(self, running: Collection[Mailbox]) -> list[Mailbox]:
         self._busy = list(running)
         self._rounds += 1
         if running and self._rounds % 2:
-            served = {mailbox.workspace_id for mailbox in running}
-            self._search("other workspaces", self._unblocked().exclude(workspace__in=served))
+            self._search(self._in_other_workspaces)
         head = self._head(self.unclaimed)
         if self._lease(head) < len(head):
-            while self._search("other servers", self._unblocked().exclude(server__in=_full())):
+            while self._search(self._on_other_servers):
                 pass
         return self._busy[len(running) :]
 
-    def _search(self, name: str, among: QuerySet[Mailbox]) -> int:
-        if time.monotonic() < self._resting_until[name]:
+    def _search(self, among: Callable[[], QuerySet[Mailbox]]) -> int:
+        if time.monotonic() < self._resting_until.get(among.__name__, 0):
             return 0
-        if not (head := self._head(among)):
-            self._resting_until[name] = time.monotonic() + SEARCH_REST
+        candidates = among() if self._room_for_stallers() else among().exclude(LIKELY_TO_STALL)
+        if not (head := self._head(candidates)):
+            self._resting_until[among.__name__] = time.monotonic() + SEARCH_REST
         return self._lease(head)
 
-    def _unblocked(self) -> QuerySet[Mailbox]:
-        return (
-            self.unclaimed if self._room_for_stallers() else self.unclaimed.exclude(LIKELY_TO_STALL)
-        )
+    def _in_other_workspaces(self) -> QuerySet[Mailbox]:
+        return self.unclaimed.exclude(workspace__in={m.workspace_id for m in self._busy})
+
+    def _on_other_servers(self) -> QuerySet[Mailbox]:
+        polls = Mailbox.objects.filter(LEASED).values("server").annotate(count=Count("pk"))
+        full = polls.filter(count__gte=F("server__max_polls")).values("server")
+        return self.unclaimed.exclude(server__in=full)
 
     def _head(self, among: QuerySet[Mailbox]) -> list[tuple[int, int, str]]:
         rows = among.order_by("next_poll_at").values_list("pk", "server", "poll_failure_reason")
@@ -121,8 +124,3 @@ class Claims:
 
 def _may_stall(last_reason: str, server: Server) -> bool:
     return last_reason == "timeout" or server.connect_failures > 0
-
-
-def _full() -> QuerySet[Mailbox, int]:
-    polls = Mailbox.objects.filter(LEASED).values("server").annotate(count=Count("pk"))
-    return polls.filter(count__gte=F("server__max_polls")).values_list("server", flat=True)

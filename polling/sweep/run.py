@@ -6,7 +6,6 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import datetime
-from functools import partial
 
 from django.db.models import QuerySet
 
@@ -20,9 +19,10 @@ from polling.sweep.desk import Desk
 from polling.sweep.memory import LARGE_BATCHES_AT_ONCE
 from polling.sweep.poll import Poll
 from polling.sweep.probe import Probe, claim_probes
+from polling.sweep.record import record_polls
 from polling.sweep.store import Batch, store_batch
 
-BUSY_PAUSE = 0.05  # Between claims while polls keep ending, so that claims come in batches.
+BUSY_PAUSE = 0.06  # Between rounds while polls keep ending, so that claims come in batches.
 IDLE_PAUSE = 0.5
 TIME_TO_STOP = 2
 
@@ -45,29 +45,28 @@ class SweepRun:
         self._desk = Desk()
         self._large_batches = threading.Semaphore(LARGE_BATCHES_AT_ONCE)
         self._running: set[Poll | Probe] = set()
-        self._claimed_at = -math.inf
-        self._pause = 0.0
+        self._ended: list[Poll | Probe] = []
 
     def run(
         self,
         *,
         window: float = math.inf,
         stopping: Callable[[], bool] = lambda: False,
-        on_step: Callable[[], None] = lambda: None,
+        on_round: Callable[[], None] = lambda: None,
     ) -> None:
         """Claim for at most `window` seconds, and return when every poll has ended."""
         closes_at = time.monotonic() + window
         try:
             for probe in claim_probes():
-                self._start(probe, partial(self._record_probe, probe))
+                self._start(probe)
             while not stopping():
                 self.is_claiming = time.monotonic() < closes_at
                 if self.is_claiming:
                     self._claim()
                 if not self._running and not (self.is_claiming and self.claims.unclaimed.exists()):
                     break
-                self._desk.serve(timeout=BUSY_PAUSE)
-                on_step()
+                self._serve_polls()
+                on_round()
         finally:
             self._wind_down()
         self.save_counters(finished_at=Now())
@@ -78,28 +77,19 @@ class SweepRun:
         Sweep.objects.filter(pk=self.sweep.pk).update(**counters, **also)
 
     def _claim(self) -> None:
-        if time.monotonic() < self._claimed_at + self._pause:
-            return
-        mailboxes = self.claims.take(
-            [job.mailbox for job in self._running if isinstance(job, Poll)]
-        )
-        self._claimed_at, self._pause = time.monotonic(), IDLE_PAUSE
-        chores = load_chores(mailboxes) if mailboxes else {}
-        for mailbox in mailboxes:
-            poll = Poll(mailbox, chores[mailbox.pk], self._desk, self._store, self._large_batches)
-            self._start(poll, partial(self._record_poll, poll))
+        polling = [job.mailbox for job in self._running if isinstance(job, Poll)]
+        if mailboxes := self.claims.take(polling):
+            chores = load_chores(mailboxes)
+            for mailbox in mailboxes:
+                to_do = chores[mailbox.pk]
+                self._start(Poll(mailbox, to_do, self._desk, self._store, self._large_batches))
 
-    def _start(self, job: Poll | Probe, record: Callable[[], None]) -> None:
-        def finish() -> None:
-            self._running.remove(job)
-            self._pause = BUSY_PAUSE
-            record()
-
+    def _start(self, job: Poll | Probe) -> None:
         def work() -> None:
             try:
                 job.run()
             finally:
-                self._desk.submit(finish)
+                self._desk.submit(self._ended.append, job)
 
         self._running.add(job)
         threading.Thread(target=work, daemon=True).start()
@@ -109,27 +99,28 @@ class SweepRun:
         self.sweep.stored += stored
         return stored
 
-    def _record_poll(self, poll: Poll) -> None:
-        mailbox, failure = poll.mailbox, poll.failure
-        if failure and failure.reason == "aborted":
-            mailbox.release()
-            return
-        self.results.append(Result(mailbox.pk, poll.stored, failure, poll.more_to_fetch))
-        if failure is None:
-            mailbox.record_success(more_to_fetch=poll.more_to_fetch, fault=poll.fault)
-        elif failure.failure_class:
-            mailbox.record_failure(failure, stored_mail=poll.stored > 0)
-        else:
-            mailbox.record_fault(failure.reason)
-
-        if failure is None or failure.server_reached:
-            mailbox.server.record_reached(dialled_at=mailbox.claimed_at)
-        elif failure.server_reached is False:
-            mailbox.server.record_unreachable(failure.reason)
-
-    def _record_probe(self, probe: Probe) -> None:
-        if probe.reached:
-            probe.server.record_reached()
+    def _serve_polls(self) -> None:
+        """Do the polls' database work for a moment, then record those that have ended."""
+        started = time.monotonic()
+        while (
+            left := started + (BUSY_PAUSE if self._ended else IDLE_PAUSE) - time.monotonic()
+        ) > 0:
+            self._desk.serve(timeout=left)
+            if self._ended and len(self._ended) == len(self._running):
+                break
+        ended = self._ended.copy()
+        self._ended.clear()
+        self._running.difference_update(ended)
+        polls = [job for job in ended if isinstance(job, Poll)]
+        self.results += [
+            Result(poll.mailbox.pk, poll.stored, poll.failure, poll.more_to_fetch)
+            for poll in polls
+            if not (poll.failure and poll.failure.reason == "aborted")
+        ]
+        record_polls(polls)
+        for job in ended:
+            if isinstance(job, Probe) and job.reached:
+                job.server.record_reached()
 
     def _wind_down(self) -> None:
         """Cancel what still runs, and give it a moment to hand back its leases."""
@@ -138,6 +129,6 @@ class SweepRun:
                 job.deadline.cancel()
             give_up_at = time.monotonic() + TIME_TO_STOP
             while self._running and time.monotonic() < give_up_at:
-                self._desk.serve(timeout=BUSY_PAUSE)
+                self._serve_polls()
         finally:
             self._desk.close()

@@ -1,3 +1,5 @@
+import threading
+
 import pytest
 from django.db import connection
 from django.test.utils import CaptureQueriesContext
@@ -64,9 +66,14 @@ def test_deleting_during_a_poll_leaves_nothing(imap, handle):
     handle()
     imap.deliver(ADDRESS, mail())
     add_mailbox(imap)
-    imap.faults["SEARCH"] = lambda connection: imap.closing.wait(0.2) and None
-    run = SweepRun(lambda started_at: Mailbox.objects.due())
-    run.run(on_step=lambda: imap.sign_ins and Mailbox.objects.all().delete())
+    deleted = threading.Event()
+    imap.faults["SEARCH"] = lambda connection: deleted.wait(10) and None
+
+    def delete():
+        Mailbox.objects.all().delete()
+        deleted.set()
+
+    SweepRun(lambda started_at: Mailbox.objects.due()).run(on_round=delete)
     assert imap.bodies_sent == 1
     assert not any(table.objects.exists() for table in TABLES)
 

@@ -251,6 +251,7 @@ def test_a_write_that_has_lost_its_pin_changes_no_row(imap, loss):
     before = database_text()
     mailbox.record_failure(Failure("refused"))
     mailbox.record_success()
+    Mailbox.record_routine_successes([mailbox])
     mailbox.record_fault("database")
     mailbox.release()
     assert database_text() == before

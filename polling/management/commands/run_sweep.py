@@ -49,7 +49,7 @@ class Command(BaseCommand):
         with Progress(transient=True) as progress:
             bar = progress.add_task("Polling", total=run.claims.unclaimed.count())
             run.run(
-                stopping=stopping, on_step=lambda: progress.update(bar, completed=len(run.results))
+                stopping=stopping, on_round=lambda: progress.update(bar, completed=len(run.results))
             )
 
     def print_report(self, report: dict[str, Any]) -> None:
