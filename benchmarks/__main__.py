@@ -1,0 +1,46 @@
+import argparse
+import json
+import shutil
+import signal
+import sys
+
+from benchmarks import chaos, chart, fleet, speed
+from tests.servers.dovecot import Dovecot
+from tests.servers.postgres import Postgres
+
+BENCHMARKS = {
+    benchmark.__name__: benchmark
+    for benchmark in [
+        *(speed.quiet, speed.backlog, speed.deliveries, speed.scaling, speed.claims),
+        *(fleet.fleet, fleet.stalls),
+        *(chaos.chaos, chaos.skew, chaos.silence),
+    ]
+}
+
+
+def main():
+    parser = argparse.ArgumentParser(prog="bin/benchmark")
+    parser.add_argument("names", nargs="*", help=f"default: all of {', '.join(BENCHMARKS)}")
+    parser.add_argument("--chart", metavar="FILE.png", help="draw quiet and backlog")
+    flags = parser.parse_args()
+    names = flags.names or list(BENCHMARKS)
+    if unknown := set(names) - BENCHMARKS.keys():
+        parser.error(f"There is no benchmark {unknown.pop()}. There are: {', '.join(BENCHMARKS)}.")
+    if flags.chart and not {"quiet", "backlog"} <= set(names):
+        parser.error("The chart needs both quiet and backlog.")
+    programs = [shutil.which("mbsync"), shutil.which("faketime")]
+    if not all([Dovecot.available(), Postgres.available(), *programs]):
+        sys.exit("First: apt-get install dovecot-imapd postgresql isync faketime")
+
+    signal.signal(signal.SIGTERM, signal.default_int_handler)  # So that the servers are stopped.
+    results = {}
+    for name in names:
+        print(f"{name}: {BENCHMARKS[name].__doc__}", flush=True)
+        results[name] = BENCHMARKS[name]()
+        print(json.dumps(results[name], indent=2), flush=True)
+    if flags.chart:
+        chart.draw(results, flags.chart)
+
+
+if __name__ == "__main__":
+    main()

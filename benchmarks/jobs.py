@@ -1,0 +1,117 @@
+"""The parts that run inside a Mailtide site. Each is called in a process of its own."""
+# ruff: noqa: E402
+
+import resource
+import time
+
+import django
+
+django.setup()
+
+from django.core.management import call_command
+from django.db import connection, transaction
+from django.test.utils import CaptureQueriesContext
+
+from mailboxes.clock import database_now
+from mailboxes.models import Mailbox
+from polling import tasks
+from polling.deliveries.claims import Turns
+from polling.models import Delivery
+from polling.sweep import claims
+from polling.sweep.run import SweepRun
+from tests.servers.dovecot import Dovecot
+
+
+def migrate():
+    call_command("migrate", verbosity=0)
+    call_command("flush", interactive=False, verbosity=0)
+
+
+def add(addresses, port, security="tls"):
+    first = Mailbox.objects.add(
+        addresses[0],
+        host="127.0.0.1",
+        port=port,
+        security=security,
+        password=Dovecot.PASSWORD,
+        since="all",
+    )
+    row = Mailbox.objects.filter(pk=first.pk).values().get() | {"id": None}
+    copies = (Mailbox(**row | {"address": address}) for address in addresses[1:])
+    Mailbox.objects.bulk_create(copies, batch_size=1000)
+
+
+def sweep():
+    """Sweep until nothing is left to fetch."""
+    started, polled, stored = time.perf_counter(), 0, 0
+    while True:
+        run = SweepRun(lambda started_at: Mailbox.objects.due())
+        run.run()
+        assert not any(result.failure for result in run.results), run.results[:3]
+        polled, stored = polled + len(run.results), stored + run.sweep.stored
+        if not any(result.more_to_fetch for result in run.results):
+            break
+    return {
+        "seconds": time.perf_counter() - started,
+        "polled": polled,
+        "stored": stored,
+        "megabytes": resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024,
+    }
+
+
+def request_work():
+    tasks.request_sweep()
+    tasks.request_deliveries()
+
+
+def add_messages(count, state):
+    """Rows alone, made by PostgreSQL and spread over all mailboxes."""
+    with connection.cursor() as cursor, transaction.atomic():
+        cursor.execute(
+            """INSERT INTO polling_storedmessage (digest, mailbox_id, received_at,
+                 subject, from_address, message_id, thread_id, size)
+               SELECT md5(n::text), first + n %% total, now() - n * interval '1 second',
+                 'Order ' || n, 'customer' || n || '@example.org', '', '', 20000
+               FROM generate_series(1, %s) n,
+                 (SELECT min(id) AS first, count(*) AS total FROM mailboxes_mailbox) fleet""",
+            [count],
+        )
+        cursor.execute(
+            """INSERT INTO polling_delivery (message_id, handler, workspace_id, mailbox_id,
+                 state, attempts, due_at, death, note)
+               SELECT m.id, 'nothing', b.workspace_id, b.id, %s, 0,
+                 CASE WHEN %s = 'queued' THEN m.received_at END, '', ''
+               FROM polling_storedmessage m JOIN mailboxes_mailbox b ON b.id = m.mailbox_id""",
+            [state, state],
+        )
+    connection.cursor().execute("VACUUM ANALYZE")
+
+
+def claim_plans():
+    """Time real claims, and list the large tables that their queries would read whole."""
+    now = database_now()
+    sweeper, turns, running = claims.Claims(claims.scheduled(now), now), Turns(), []
+
+    def claim_mailboxes():
+        if running:
+            running.pop().record_success()
+        running.extend(sweeper.take(running))
+
+    results = {}
+    for name, claim in [("mailboxes", claim_mailboxes), ("deliveries", turns.claim)]:
+        with CaptureQueriesContext(connection) as queries:
+            started = time.perf_counter()
+            for _ in range(20):
+                claim()
+            milliseconds = (time.perf_counter() - started) * 50
+        scans = set()
+        for sql in [
+            q["sql"] for q in queries if q["sql"].lstrip().startswith(("SELECT", "UPDATE"))
+        ]:
+            with connection.cursor() as cursor:
+                cursor.execute(f"EXPLAIN {sql}")
+                plan = str(cursor.fetchall())
+            tables = (Mailbox._meta.db_table, Delivery._meta.db_table)
+            scans |= {sql for table in tables if f"Seq Scan on {table}" in plan}
+        results[name] = {"milliseconds": milliseconds, "scans": sorted(scans)}
+    return results

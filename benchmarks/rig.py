@@ -1,0 +1,147 @@
+"""What the benchmarks share: mail, servers, and a Mailtide site in a folder of its own."""
+
+import json
+import os
+import random
+import subprocess
+import sys
+import tempfile
+from contextlib import contextmanager, suppress
+from pathlib import Path
+
+from tests.servers import certificates, free_port, wait_until
+from tests.servers.dovecot import Dovecot
+
+CHECKOUT = Path(__file__).resolve().parent.parent
+WORDS = "order parcel invoice thanks please when where delivery refund account the a is".split()
+FILLER = "\r\n".join(" ".join(random.Random(n).choices(WORDS, k=11)) for n in range(500)).encode()
+
+
+def message(number, size=20_000):
+    headers = [f"Received: from hop{n}.example.org by hop{n + 1}.example.org" for n in range(6)]
+    headers += [
+        f"From: Customer {number} <customer{number}@example.org>",
+        "To: help@example.test",
+        f"Subject: Order {number}",
+        f"Message-ID: <{number}@example.org>",
+        "Date: Mon, 05 Jan 2026 09:00:00 +0000",
+        "Content-Type: text/plain; charset=utf-8",
+    ]
+    body = (FILLER * (size // len(FILLER) + 1))[:size].rstrip()
+    return "\r\n".join([*headers, "", ""]).encode() + body + b"\r\n"
+
+
+def users(count, prefix="user"):
+    return [f"{prefix}{number}@example.test" for number in range(count)]
+
+
+def dovecot():
+    two_cores = "service imap-login {\n process_min_avail = 2\n process_limit = 2\n}"
+    return Dovecot(extra_config=two_cores)
+
+
+def fill(server, user, count, size=20_000):
+    """Deliver, and have Dovecot index it, so that the first contender does not pay for that."""
+    for number in range(count):
+        server.deliver(user, message(number, size))
+    with server.client(user) as client:
+        client.select_folder("INBOX")
+        client._imap.uid("FETCH", "1:*", "(RFC822.SIZE INTERNALDATE)")
+
+
+@contextmanager
+def delayed(port, round_trip=0.05):
+    """A port that reaches `port` with a delay, through a process of its own."""
+    front = free_port()
+    command = [sys.executable, "-m", "benchmarks.delay_proxy", *map(str, (front, port, round_trip))]
+    with subprocess.Popen(command, cwd=CHECKOUT, stdout=subprocess.PIPE) as proxy:
+        try:
+            proxy.stdout.readline()
+            yield front
+        finally:
+            proxy.kill()
+
+
+def run_job(module, function, *, env=None, prefix=(), **arguments):
+    """Call a function in a new process, so that no contender warms up or weighs on another."""
+    code = (
+        f"import json, sys; from {module} import {function} as job; "
+        "print(json.dumps(job(**json.load(sys.stdin))))"
+    )
+    done = subprocess.run(
+        [*prefix, sys.executable, "-c", code],
+        input=json.dumps(arguments),
+        stdout=subprocess.PIPE,
+        env={**os.environ, **(env or {})},
+        cwd=CHECKOUT,
+        text=True,
+        check=True,
+    )
+    return json.loads(done.stdout.splitlines()[-1])
+
+
+class Site:
+    """The standalone site on its default settings, with one handler that does nothing."""
+
+    def __init__(self, postgres=None, **settings):
+        self._folder = tempfile.TemporaryDirectory(prefix="mailtide-benchmark-")
+        self._processes = []
+        self.folder = Path(self._folder.name)
+        self.env = {
+            "DJANGO_SETTINGS_MODULE": "config.settings",
+            "DATABASE_URL": postgres.url if postgres else "",
+            "MAILTIDE_DATA_DIR": str(self.folder),
+            "MAILTIDE_ALLOWED_NETWORKS": "127.0.0.0/8",
+            "MAILTIDE_CA_FILE": certificates.ca_file(),
+            "MAILTIDE_HANDLERS": "nothing=benchmarks.handlers.nothing",
+            "BENCHMARK_CALLS": str(self.folder / "calls"),
+            **{f"MAILTIDE_{key}": str(value) for key, value in settings.items()},
+        }
+
+    def __enter__(self):
+        self.job("migrate")
+        return self
+
+    def __exit__(self, *exception):
+        for process in self._processes:
+            process.terminate()
+        for process in self._processes:
+            process.wait()
+        self._folder.cleanup()
+
+    def job(self, function, *, prefix=(), **arguments):
+        return run_job("benchmarks.jobs", function, env=self.env, prefix=prefix, **arguments)
+
+    def start_cluster(self, prefix=(), **env):
+        with (self.folder / "log").open("a") as log:
+            process = subprocess.Popen(
+                [*prefix, sys.executable, "manage.py", "run_cluster"],
+                env={**os.environ, **self.env, **env},
+                cwd=CHECKOUT,
+                stdout=log,
+                stderr=log,
+            )
+        self._processes.append(process)
+        wait_until(lambda: len(descendants(process.pid)) >= 6, "the cluster", timeout=60)
+        return process
+
+    @property
+    def log(self):
+        return (self.folder / "log").read_text()
+
+
+def descendants(pid):
+    found = []
+    for listing in Path(f"/proc/{pid}/task").glob("*/children"):
+        with suppress(OSError):
+            found += map(int, listing.read_text().split())
+    return [*found, *(grandchild for child in found for grandchild in descendants(child))]
+
+
+def megabytes(pid):
+    """Of a process and all beneath it, counting shared pages once (PSS)."""
+    total = 0
+    for each in [pid, *descendants(pid)]:
+        with suppress(OSError, IndexError):
+            total += int(Path(f"/proc/{each}/smaps_rollup").read_text().split("Pss:")[1].split()[0])
+    return total / 1024
