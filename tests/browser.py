@@ -4,6 +4,7 @@ import shutil
 from urllib.parse import urlsplit
 
 import pytest
+from django.db import connections
 
 
 def _only_loopback(route):
@@ -30,6 +31,7 @@ def page(live_server, transactional_db, monkeypatch):
         context.route("**/*", _only_loopback)
         yield context.new_page()
         browser.close()
+        connections.close_all()  # Under that loop, Django opened a connection of its own.
 
 
 @pytest.fixture
