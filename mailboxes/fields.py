@@ -2,7 +2,8 @@
 
 import re
 from contextlib import suppress
-from datetime import date, datetime, timedelta
+from datetime import UTC, date, datetime, timedelta
+from functools import lru_cache
 from ipaddress import ip_address
 from typing import Any
 
@@ -17,6 +18,17 @@ from mailboxes.credentials import google
 ALL_MAIL = "all"
 
 _HOST_NAME = re.compile(r"[a-z0-9_-]+(\.[a-z0-9_-]+)*")
+
+_DAY_FORMATS = ["%Y %m %d", "%Y %b %d"] + [
+    f"{day_and_month} {year}"
+    for day_and_month in ("%d %m", "%m %d", "%d %b", "%b %d", "%d %B", "%B %d")
+    for year in ("%Y", "%y")
+]
+_TIME_FORMATS = [
+    clock + zone
+    for clock in ("%H:%M", "%H:%M:%S", "%H:%M:%S.%f", "%I:%M%p", "%I:%M:%S%p")
+    for zone in ("", "%z")
+]
 
 single_line = RegexValidator(
     r"[\0\r\n\ud800-\udfff]",
@@ -109,11 +121,39 @@ class SinceField(forms.Field):
             raise ValidationError("That is too long ago. Write 'all' to take all mail.")
         if since > timezone.now() + timedelta(days=1):
             raise ValidationError("That is in the future. Leave it empty to start from now.")
-        return since.replace(microsecond=0)
+        # A local time in the hour when clocks change equals no time in another zone.
+        return since.replace(microsecond=0).astimezone(UTC)
 
 
 def _read_moment(text: str) -> datetime:
     with suppress(ValueError):
         if moment := parse_datetime(text):
             return moment
-    raise ValidationError("Write a date such as 2026-01-31, or 'all'.")
+    if re.fullmatch(r"\d{5}([.,]\d+)?", text):
+        raise ValidationError("This is a spreadsheet's day number. Format the cell as a date.")
+    day, clock = _split_day_and_time(" ".join(text.upper().split()))
+    days = sorted({moment.date() for moment in _readings(day, *_DAY_FORMATS)})
+    times = _readings(clock, *_TIME_FORMATS)
+    if not days or not times:
+        raise ValidationError("Write a date such as 2026-01-31, or 'all'.")
+    if len(days) > 1:
+        choices = " or ".join(f"{day} for {day.day} {day:%B}" for day in days)
+        raise ValidationError(f"This date is ambiguous. Write {choices}.")
+    return datetime.combine(days[0], times[0].timetz())
+
+
+def _split_day_and_time(text: str) -> tuple[str, str]:
+    """Both without the punctuation and filler that the formats leave out."""
+    day, *clock = re.split(r"(?: AT | |T)(?=\d\d?:\d\d)", text, maxsplit=1)
+    day = re.sub(r"^(MON|TUE|WED|THU|FRI|SAT|SUN)[A-Z]*|(?<=\d)(ST|ND|RD|TH)\b|[-/.,]", " ", day)
+    day = " ".join(day.replace("SEPT ", "SEP ").split())
+    return day, re.sub("UTC$|GMT$", "Z", "".join(clock).replace(" ", "")) or "0:00"
+
+
+@lru_cache  # An import has the same few dates in thousands of rows.
+def _readings(text: str, *formats: str) -> list[datetime]:
+    readings = []
+    for pattern in formats:
+        with suppress(ValueError):
+            readings.append(datetime.strptime(text, pattern))  # noqa: DTZ007
+    return readings

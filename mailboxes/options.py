@@ -1,5 +1,7 @@
 """The one place that validates and saves a mailbox's options: for Python, commands and admin."""
 
+from collections.abc import Callable
+from datetime import datetime
 from typing import Any
 
 from django import forms
@@ -160,6 +162,9 @@ class MailboxForm(forms.ModelForm):  # type: ignore[type-arg]
     def server(self, host: str, port: int, security: str) -> Server:
         return Server.objects.get_or_create(host=host, port=port, security=security)[0]
 
+    def now(self) -> datetime:
+        return database_now()
+
     @sensitive_variables()
     def build(self) -> Mailbox:
         """The mailbox with the options applied, not yet saved."""
@@ -167,7 +172,7 @@ class MailboxForm(forms.ModelForm):  # type: ignore[type-arg]
         options = self.cleaned_data
         mailbox.server = self.server(options["host"], options["port"], options["security"])
         mailbox.folders = options["folders"]
-        since = options["since"] or database_now().replace(microsecond=0)
+        since = options["since"] or self.now().replace(microsecond=0)
         mailbox.since = None if since == fields.ALL_MAIL else since
         mailbox.access_token, mailbox.access_token_expires_at = "", None
         if self.secret:
@@ -184,16 +189,24 @@ class MailboxForm(forms.ModelForm):  # type: ignore[type-arg]
                 mailbox.save()
                 signals.poll_requested.send(Mailbox)
                 return mailbox
-            columns = self.changes & {*MailboxForm.Meta.fields, "folders", "since"}
-            if self.secret:  # Together with where it may go, whatever was saved meanwhile.
-                columns |= (DESTINATION | IDENTITY) - SERVER
-                columns |= {"secret", "auth", "server", "oauth_account", "oauth_address"}
-            if self.secret or self.changes & SCOPES:
-                columns |= {"access_token", "access_token_expires_at"}
-            mailbox.save(update_fields=columns)
-            if self.secret or self.changes & (IDENTITY | {"folders"}):
+            mailbox.save(update_fields=self.changed_columns)
+            if self.clears_backoff:
                 mailbox.record_reconfigured(by=by)
         return mailbox
+
+    @property
+    def changed_columns(self) -> set[str]:
+        columns = self.changes & {*MailboxForm.Meta.fields, "folders", "since"}
+        if self.secret:  # Together with where it may go, whatever was saved meanwhile.
+            columns |= (DESTINATION | IDENTITY) - SERVER
+            columns |= {"secret", "auth", "server", "oauth_account", "oauth_address"}
+        if self.secret or self.changes & SCOPES:
+            columns |= {"access_token", "access_token_expires_at"}
+        return columns
+
+    @property
+    def clears_backoff(self) -> bool:
+        return bool(self.secret or self.changes & (IDENTITY | {"folders"}))
 
 
 def current_options(mailbox: Mailbox) -> dict[str, Any]:
@@ -208,7 +221,10 @@ def current_options(mailbox: Mailbox) -> dict[str, Any]:
 
 @sensitive_variables()
 def validate_options(
-    mailbox: Mailbox, options: dict[str, Any], consent: Consent | None = None
+    mailbox: Mailbox,
+    options: dict[str, Any],
+    consent: Consent | None = None,
+    make_form: Callable[..., MailboxForm] = MailboxForm,
 ) -> MailboxForm:
     options = dict(options)
     workspace = options.pop("workspace", None)
@@ -224,7 +240,7 @@ def validate_options(
     for prefix, usual in [("", IMAP_PORTS), ("smtp_", SMTP_PORTS)]:
         if current.get(f"{prefix}port") == usual.get(current[f"{prefix}security"]):
             current[f"{prefix}port"] = None  # The usual port follows a change of security.
-    form = MailboxForm(current | given, instance=mailbox, consent=consent)
+    form = make_form(current | given, instance=mailbox, consent=consent)
     if not form.is_valid():
         raise ValidationError(form.errors.as_data())
     return form

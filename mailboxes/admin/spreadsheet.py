@@ -2,13 +2,40 @@
 
 from typing import Any
 
-from django.contrib import admin
+from django import forms
+from django.contrib import admin, messages
+from django.core.exceptions import PermissionDenied, ValidationError
 from django.db.models import QuerySet
-from django.http import Http404, HttpRequest, HttpResponse
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import redirect
+from django.template.response import TemplateResponse
 from django.urls import path
 
-from mailboxes.admin.scope import ScopedAdmin
+from mailboxes.admin.scope import ScopedAdmin, visible_workspaces, workspace_field
 from mailboxes.models import Mailbox
+from mailboxes.spreadsheet.exporting import export_mailboxes
+from mailboxes.spreadsheet.importing import import_mailboxes
+
+MAX_MEGABYTES = 5
+
+
+class ImportForm(forms.Form):
+    file = forms.FileField(help_text=f"CSV, up to {MAX_MEGABYTES} MB.")
+    dry_run = forms.BooleanField(required=False, help_text="Check the file and save nothing.")
+
+    def __init__(self, request: HttpRequest) -> None:
+        super().__init__(*([request.POST, request.FILES] if request.method == "POST" else []))
+        self.fields["workspace"] = workspace = workspace_field(request)
+        workspace.required = False
+        workspace.help_text = workspace.help_text or "For rows that name none."
+        self.order_fields(["file", "workspace"])
+
+    def clean_file(self) -> Any:
+        if self.cleaned_data["file"].size > MAX_MEGABYTES * 2**20:
+            raise ValidationError(
+                f"This file is over {MAX_MEGABYTES} MB. Split it, or run import_mailboxes."
+            )
+        return self.cleaned_data["file"]
 
 
 class SpreadsheetViews(ScopedAdmin):
@@ -17,8 +44,45 @@ class SpreadsheetViews(ScopedAdmin):
         return [path("import/", view, name="mailboxes_mailbox_import"), *super().get_urls()]
 
     def upload(self, request: HttpRequest) -> HttpResponse:
-        raise Http404
+        if not self.has_add_permission(request):
+            raise PermissionDenied
+        form, problems = ImportForm(request), []
+        if form.is_valid():
+            try:
+                return self._import(request, form)
+            except ValidationError as error:
+                problems = error.messages
+        context = {
+            **self.admin_site.each_context(request),
+            "title": "Import mailboxes",
+            "opts": self.opts,
+            "form": form,
+            "problems": problems,
+        }
+        return TemplateResponse(request, "admin/mailboxes/mailbox/import.html", context)
+
+    def _import(self, request: HttpRequest, form: ImportForm) -> HttpResponse:
+        given = form.cleaned_data
+        workspace = given["workspace"] or form.fields["workspace"].initial
+        outcome = import_mailboxes(
+            given["file"].read(),
+            workspace=workspace.slug if workspace else "",
+            within=visible_workspaces(request),
+            may_update=self.has_change_permission(request),
+            dry_run=given["dry_run"],
+            by=request.user,
+        )
+        messages.success(request, outcome.summary)
+        for warning in outcome.warnings:
+            messages.warning(request, warning)
+        if given["dry_run"] or not self.has_view_or_change_permission(request):
+            return redirect("admin:mailboxes_mailbox_import")
+        return redirect("admin:mailboxes_mailbox_changelist")
 
     @admin.action(description="Export as CSV", permissions=["view"])
     def export(self, request: HttpRequest, chosen: QuerySet[Mailbox]) -> HttpResponse:
-        raise Http404
+        return HttpResponse(
+            export_mailboxes(chosen),
+            content_type="text/csv; charset=utf-8",
+            headers={"Content-Disposition": 'attachment; filename="mailboxes.csv"'},
+        )

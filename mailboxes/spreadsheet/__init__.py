@@ -1,0 +1,1 @@
+"""Mailboxes in and out of CSV files."""

@@ -1,0 +1,152 @@
+"""Files as people and spreadsheets save them."""
+
+import random
+from datetime import UTC, datetime
+
+import pytest
+from django.core.exceptions import ValidationError
+
+from mailboxes.encryption import decrypt
+from mailboxes.models import Mailbox
+from mailboxes.spreadsheet.importing import import_mailboxes
+from mailboxes.testing import make_mailbox
+
+CLEAN = """\
+address,host,port,security,username,password,since,mark_read
+a@example.com,imap.invalid,993,tls,zoë,pä€s,2024-01-31,yes
+b@example.com,imap.invalid,1143,starttls,007,0012,all,no
+"""
+EXPECTED = [
+    ("a@example.com", "imap.invalid:993", "tls", "zoë", "pä€s", "2024-01-31 00:00:00+00:00", True),
+    ("b@example.com", "imap.invalid:1143", "starttls", "007", "0012", "None", False),
+]
+SAVED_AS = {
+    "clean": CLEAN,
+    "semicolons": CLEAN.replace(",", ";").replace("993", "993,00"),
+    "tabs": CLEAN.replace(",", "\t"),
+    "sep line": "sep=;\r\n" + CLEAN.replace(",", ";"),
+    "CR": CLEAN.replace("\n", "\r"),
+    "CRLF": CLEAN.replace("\n", "\r\n"),
+    "title": '"Our" mailboxes; 2024\nAddress\n\n' + CLEAN,
+    "empty rows": CLEAN.replace("\n", "\n\n,,, ,,,,,,,\n"),
+    "empty columns": "".join(f",{line},,\n" for line in CLEAN.splitlines()),
+    "header": CLEAN.replace("address,", " ADDRESS\xa0,").replace("mark_read", "Mark-Read "),
+    "padding": CLEAN.replace("imap.invalid", "\xa0imap.invalid ").replace("a@", " A@"),
+    "numbers": CLEAN.replace("993", "993.0").replace("1143", '"1,143"'),
+    "words": CLEAN.replace(",tls", ",SSL/TLS").replace("startt", "Start T").replace("yes", "TRUE"),
+    "dates": CLEAN.replace("2024-01-31", "31/01/2024"),
+} | {
+    encoding: CLEAN.encode(encoding)
+    for encoding in "utf-8-sig utf-16 utf-16-le utf-16-be utf-32 cp1252".split()
+}
+HEADER = "address,host,password,username\n"
+
+
+@pytest.mark.parametrize("way", SAVED_AS)
+def test_a_file_means_the_same_however_it_was_saved(load, way):
+    load(SAVED_AS[way])
+    assert [
+        (
+            *(m.address, str(m.server), m.server.security, m.username),
+            *(decrypt(m.secret), str(m.since), m.mark_read),
+        )
+        for m in Mailbox.objects.order_by("address")
+    ] == EXPECTED
+
+
+@pytest.mark.parametrize(
+    ("cell", "password"),
+    [(same, same) for same in [" a b\xa0", " ", "007", "1.0", 'a"b"', "=1+1", "'=1", "a;b\tc"]]
+    + [('"a,""b"""', 'a,"b"')],
+)
+def test_a_password_is_taken_as_typed(load, cell, password):
+    load(f"{HEADER}a@example.com,imap.invalid,{cell},\n")
+    assert decrypt(Mailbox.objects.get().secret) == password
+
+
+def test_what_may_not_be_meant_is_pointed_out(load):
+    rows = "a@example.com,h, pw,\nb@example.com,h,pw ,\nc@example.com,h,é,A;B\n"
+    _, spaces, guess, folder = load(
+        f"address,host,password,folders\n{rows}".encode("cp1252")
+    ).splitlines()
+    assert spaces.startswith("Row 2 and 1 more: The password begins or ends with a space")
+    assert guess.startswith("Row 4: Letters outside ASCII are read as Windows-1252")
+    assert folder.startswith("Row 4: A comma or semicolon")
+
+
+@pytest.mark.parametrize(
+    ("content", "problem"),
+    [
+        (b"PK\x03\x04\x14\x00", "This is a workbook (.xlsx"),
+        (b"\x89PNG\r\n\x1a\n\x00\x81", "This is not text"),
+        ("", "No row names the columns"),
+        ("a@example.com,host,hunter2,username\n", "No row names the columns"),
+        (HEADER, "There are no mailboxes"),
+        ("address,host,Pasword\n", "Row 1, column C: 'Pasword' is not a column"),
+        ("address,host,HOST\n", "Row 1, column C: There are two host columns"),
+        ("address,since\na@example.com,45322\n", "Row 2, column since: This is a spreadsheet's"),
+        ("host,password\n", "Row 1: There is no address column"),
+        (HEADER + "a@example.com,h,hunter2,x,me\n", "Row 2: It has 5 cells"),
+        (HEADER + "a@example.com,h,hunter2,x,\n", "Row 2: It has 5 cells"),
+        (HEADER + 'a@example.com,h,"hunter2\nb@example.com,h,x\n', "Row 2: A cell begins"),
+        (HEADER + 'a@example.com,h,"hunter2"x\n', "Row 2: A cell begins"),
+        ("address,host,password,\na@example.com,h,x,hunter2\n", "Row 2, column D: This column"),
+        ("sep=;\nTitle\n\naddress;host;password\n\nx;h;hunter2\n", "Row 5, column address"),
+        ('address,host,password,folders\na@b.com,h,x,"A\nB"\nx,h,x\n', "Row 3, column address"),
+    ],
+)
+def test_a_bad_file_is_refused_with_its_cause(refusal, content, problem):
+    [found] = refusal(content)
+    assert found.startswith(problem)
+    assert "hunter2" not in found
+
+
+def test_a_damaged_file_never_crashes(db):
+    dice, refused = random.Random(1), 0
+    for _ in range(300):
+        data = bytearray(CLEAN.encode())
+        for _ in range(dice.randint(1, 3)):
+            data[dice.randrange(len(data))] = dice.choice(b'\0\r\n\t ",;=@\xff\x81/:9')
+        try:
+            import_mailboxes(bytes(data), dry_run=True)
+        except ValidationError:
+            refused += 1
+    assert 0 < refused < 300
+
+
+@pytest.mark.parametrize(
+    ("text", "moment"),
+    [
+        (day, (2024, 1, 31))
+        for day in (
+            "31/01/2024|1/31/2024|31.01.2024|2024/01/31|31 Jan 2024|Jan 31, 2024|31-Jan-24|1/31/24|"
+            "Wednesday, January 31st, 2024"
+        ).split("|")
+    ]
+    + [
+        ("2024/02/01", (2024, 2, 1)),
+        ("02/02/2024", (2024, 2, 2)),
+        ("1 August 2024", (2024, 8, 1)),
+        ("31.01.2024 14:05", (2024, 1, 31, 14, 5)),
+        ("1/31/2024 2:05:09\u202fPM", (2024, 1, 31, 14, 5, 9)),
+        ("2024-01-31 12:05 am", (2024, 1, 31, 0, 5)),
+        ("Wed, 31 Jan 2024 14:05:00 +0100", (2024, 1, 31, 13, 5)),
+    ],
+)
+def test_dates_are_read_as_people_write_them(db, settings, text, moment):
+    settings.TIME_ZONE = "UTC"
+    assert make_mailbox(since=text).since == datetime(*moment, tzinfo=UTC)
+
+
+@pytest.mark.parametrize("text", ["01/02/2024", "1.2.24", "02-01-2024 10:00"])
+def test_an_ambiguous_date_is_not_guessed(db, text):
+    with pytest.raises(
+        ValidationError, match=r"ambiguous\. Write 2024-01-02 for 2 January or 2024"
+    ):
+        make_mailbox(since=text)
+
+
+@pytest.mark.parametrize("text", ["31/02/2024", "Jan 2024", "31/01/2024 25:00"])
+def test_what_is_no_date_is_refused(db, text):
+    with pytest.raises(ValidationError, match="Write a date such as"):
+        make_mailbox(since=text)
