@@ -2,7 +2,7 @@
 
 import re
 
-from polling.kinds import senders
+from polling.kinds import senders, subjects
 from polling.kinds.phrases import any_of
 from polling.mime import Headers
 
@@ -31,9 +31,11 @@ _LABEL = re.compile(rf"[\[【(]?(?:{_AUTOMATIC.pattern}) ?[:：\]】)]")
 # People write these too.
 _AWAY = any_of(
     _AUTOMATIC.pattern,
-    r"auto ?:|out of (?:the )?office|ooo\b|away from|on (?:vacation|holiday|leave)|vacation",
-    r"abwesen|außer haus|nicht im büro|absen[ct]|afwezig|fuera de la oficina|ausen[ct]",
-    r"fuori (?:sede|ufficio)|assente|frånvar|fravær|poissa|nieobecn|нет на месте|不在|休假|부재",
+    r"auto(?= ?:)|out of (?:the )?office|ooo\b|away(?: from (?:my|the) \w++)?\b",
+    r"on (?:vacation|holiday|leave)|vacation (?:reply|message|notice)",
+    r"abwesen\w++|außer haus|nicht im büro|absen(?:ce|te?)(?: du bureau)?|afwezig\w*+",
+    r"fuera de la oficina|ausente|fuori (?:sede|ufficio)|assente|frånvar\w++|fravær\w*+|poissa",
+    r"nieobecn\w++|нет на месте|不在\w*+|休假|부재\w*+",
 )
 
 
@@ -46,11 +48,24 @@ def is_marked(headers: Headers) -> bool:
     )
 
 
-def is_labelled(headers: Headers, subject: str) -> bool:
-    """Whether the subject says so. Words that a person might use need a machine's headers too."""
-    if _LABEL.match(subject):
+def has_label(subject: str) -> bool:
+    """Whether the subject starts as only a responder's does, such as "Automatic reply:"."""
+    return bool(_LABEL.match(subject))
+
+
+def is_apparent(headers: Headers, subject: str) -> bool:
+    """Without a header that says so. Words that a person might use need more signs."""
+    if has_label(subject):
         return True
-    if not senders.is_automatic(headers) or senders.is_list_mail(headers):
+    if senders.is_list_mail(headers):
         return False
-    answers = "In-Reply-To" in headers or senders.has_null_path(headers)
-    return answers and bool(_AWAY.search(subject))
+    is_answer = "In-Reply-To" in headers
+    if senders.has_null_path(headers):
+        return is_answer or bool(_AWAY.search(subject))
+    away = _AWAY.match(subject)
+    if not away:
+        return False
+    rest = subject[away.end() :].strip(" .!")
+    if senders.is_automatic(headers):
+        return is_answer or not rest or bool(subjects.REPLY.match(rest.lstrip(":- ")))
+    return is_answer and rest.startswith(":")  # A person's answer would start with "Re:".

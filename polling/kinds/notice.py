@@ -2,12 +2,14 @@
 
 import re
 from dataclasses import dataclass
+from itertools import takewhile
 
 from polling import mime
 from polling.mime.html_text import html_to_text
 
-# Servers say what they have to say first. This bounds the work on anything longer.
-MOST_CHARS = 64 * 1024
+# Servers say what they have to say first. These bound the work on anything longer.
+_MOST_WORDS = 16 * 1024
+_MOST_CHARS = 256 * 1024
 
 STATUS_TYPES = ("message/delivery-status", "message/global-delivery-status")
 _ORIGINAL_TYPES = (
@@ -18,29 +20,34 @@ _ORIGINAL_TYPES = (
     "message/partial",
     "text/rfc822-headers",
 )
+_LINES = re.IGNORECASE | re.MULTILINE
 _ORIGINAL_BEGINS = re.compile(
-    r"^[ \t>|]{0,8}+(?:"
-    r"(?:received|return-path|dkim-signature|mime-version):"
-    r"|content-type: ?(?:message/rfc822|text/rfc822)"
-    r"|(?:from|to|subject|date|message-id):.*+\n(?:[ \t].*+\n){0,9}+"
-    r"[ \t>|]{0,8}+(?:from|to|subject|date|message-id|reply-to|content-type):"
-    r"|[-=*_ ]{0,80}+(?:original (?:message|mail)(?: headers?)?(?: follows)?"
-    r"|(?:this|below this line) is a copy of .{0,80}|unsent message follows"
-    r"|returned message|message headers follow)[-=*_:. ]{0,80}+$"
-    r")",
-    re.IGNORECASE | re.MULTILINE,
+    # A header that only a whole message has,
+    r"^[ \t>|]{0,8}+(?:received: (?:from|by|\()|return-path:|dkim-signature:|mime-version:)"
+    # or two everyday ones together,
+    r"|^(?:from|to|subject|date|message-id):.*+\n(?:[ \t].*+\n){0,9}+"
+    r"(?:from|to|subject|date|message-id|reply-to|content-type):"
+    # or a line that announces it.
+    r"|^[-=*_| ]{0,80}+(?:the )?(?:"
+    r"(?:original|unsent|returned) (?:message|mail)(?: headers?)?(?: (?:as |is )?follow\w++)?"
+    r"|(?:this|below this line) is a copy of .{0,80}|message (?:headers|text) follows?"
+    r"|(?:begin )?forwarded message|(?:below|included|attached) is a copy of .{0,80}"
+    r")[-=*_|:. ]{0,80}+$",
+    _LINES,
 )
-_REPORT_BEGINS = re.compile(
-    r"^(?:reporting-mta|final-recipient|original-recipient) ?:", re.I | re.M
-)
+_REPORT_BEGINS = re.compile(r"^(?:reporting-mta|final-recipient|original-recipient) ?:", _LINES)
+# Quoted lines and the original's subject are not the server's words. ">>>" is an SMTP transcript.
+_ECHO = re.compile(r"^[ \t]*+(?:>(?!>> ?(?:rcpt|mail|data))|subject ?:).*+", _LINES)
+_FIRST_HEADER = re.compile(r"^([ \t>|]{0,8}+)[\w-]{2,40}+:[ \t]*+\S", _LINES)
 
 
 @dataclass(frozen=True)
 class Notice:
+    headers: mime.Headers
     types: frozenset[str]  # Of its own parts, not those of an attached message.
     words: str  # What it tells a person.
     report: str  # What it tells a program: the fields of RFC 3464.
-    original: str  # The start of the returned message.
+    original: mime.Headers | None  # Nothing else of the returned message is read.
 
 
 def read_notice(root: mime.Part) -> Notice:
@@ -49,23 +56,45 @@ def read_notice(root: mime.Part) -> Notice:
     report = "\n\n".join(part.text for part in parts if part.content_type in STATUS_TYPES)
     if not report and (begins := _REPORT_BEGINS.search(words)):
         report = words[begins.start() :]  # A gateway has flattened or broken the MIME structure.
-    attached = next((part.text for part in parts if part.content_type in _ORIGINAL_TYPES), "")
+    original = next((_headers_of(part) for part in parts[1:] if _is_original(part)), None)
+    if not original and not quoted:
+        report, quoted = _split(report[:_MOST_CHARS])  # After a damaged boundary.
     return Notice(
+        headers=root.headers,
         types=frozenset(part.content_type for part in parts),
-        words=words,
-        report=report[:MOST_CHARS],
-        original=(attached or quoted)[:MOST_CHARS],
+        words=_ECHO.sub("", words[:_MOST_WORDS]),
+        report=report[:_MOST_CHARS],
+        original=original or _quoted_headers(quoted),
     )
 
 
+def _is_original(part: mime.Part) -> bool:
+    # Some servers paste the message in as a part, with no type to say so.
+    return part.content_type in _ORIGINAL_TYPES or "Received" in part.headers
+
+
+def _headers_of(original: mime.Part) -> mime.Headers:
+    is_wrapped = original.content_type in _ORIGINAL_TYPES
+    return mime.read_headers(original.content) if is_wrapped else original.headers
+
+
 def _own_text(parts: list[mime.Part]) -> str:
-    plain = "\n".join(p.text[:MOST_CHARS] for p in parts if p.content_type == "text/plain")
+    own = [parts[0], *takewhile(lambda part: not _is_original(part), parts[1:])]
+    plain = "\n".join(part.text for part in own if part.content_type == "text/plain")
     if plain.strip():
-        return plain[:MOST_CHARS]
-    html = next((part.text for part in parts if part.content_type == "text/html"), "")
-    return html_to_text(html[: 4 * MOST_CHARS])[:MOST_CHARS]
+        return plain[:_MOST_CHARS]
+    html = next((part.text for part in own if part.content_type == "text/html"), "")
+    return html_to_text(html[:_MOST_CHARS])
 
 
 def _split(text: str) -> tuple[str, str]:
     begins = _ORIGINAL_BEGINS.search(text)
     return (text[: begins.start()], text[begins.start() :]) if begins else (text, "")
+
+
+def _quoted_headers(quoted: str) -> mime.Headers | None:
+    first = _FIRST_HEADER.search(quoted)
+    if not first:
+        return None
+    lines = quoted[first.start() :].split("\n")
+    return mime.read_headers("\n".join(line.removeprefix(first[1]) for line in lines).encode())

@@ -3,6 +3,9 @@
 import re
 from typing import NamedTuple
 
+ADDRESS = re.compile(
+    r"(?<![\w.+=%'&#$~-])'?+([\w.+=%'&#$~-]{1,128}+@[\w-]{1,63}+(?:\.[\w-]{1,63}+){1,9}+)"
+)
 _FIELD = re.compile(
     r"^(final-recipient|original-recipient|action|status|diagnostic-code)[ \t]*+:"
     # Servers do not always indent the further lines of a diagnostic.
@@ -14,10 +17,10 @@ _SUCCESSES = ("deliver", "relayed", "expanded", "success")
 
 
 class Outcome(NamedTuple):
-    recipient: str
-    action: str
-    status: str
-    diagnostic: str
+    recipient: str = ""
+    action: str = ""
+    status: str = ""
+    diagnostic: str = ""
 
     @property
     def succeeded(self) -> bool:
@@ -53,7 +56,8 @@ def _outcome(fields: dict[str, str]) -> Outcome:
     # The original is the address that the sender wrote; the final one may be a forward's target.
     names = [fields.get("original-recipient", ""), fields.get("final-recipient", "")]
     return Outcome(
-        recipient=next((name for name in names if "@" in name), ""),
+        # A source route may come before the address.
+        recipient=next((found[-1] for name in names if (found := ADDRESS.findall(name))), ""),
         action=fields.get("action", "").lower(),
         status=fields.get("status", ""),
         diagnostic=fields.get("diagnostic-code", ""),

@@ -4,9 +4,11 @@ import re
 
 from polling.kinds.phrases import any_of
 
-# Use `match` with these: the label counts only at the start.
-FORWARD = re.compile(r"(?:fwd?|wg|tr|rv|enc|vs|vb|vl|pd|i|doorst|転送|转发|轉寄|전달) ?[:：]")
-REPLY = re.compile(r"(?:re|aw|sv|antw|res|r|rif|odp|ynt|回复|回覆|答复|返信|회신|ответ) ?[:：]")
+_FORWARD = "fwd?|wg|tr|rv|enc|vb|vl|pd|i|doorst|転送|转发|轉寄|전달"
+_REPLY = "re|aw|sv|vs|antw|res|r|rif|odp|ynt|回复|回覆|答复|返信|회신|ответ"
+_TAG = r"(?:\[[^\]]{0,40}+\] ?)?"  # Such as [External].
+FORWARD = re.compile(rf"{_TAG}\[?(?:{_FORWARD}) ?[:：]")
+REPLY = re.compile(rf"{_TAG}(?:{_REPLY}) ?[:：]")
 
 FAILURE = any_of(
     r"undeliver|non[- ]?deliver|not (?:be )?delivered|returned (?:e?-?mail|message|to sender)",
@@ -17,5 +19,6 @@ FAILURE = any_of(
     r"unzustellbar|nicht zugestellt|non remis|non distribu|no se puede entregar|non recapitabile",
     r"não é possível entregar|onbestelbaar|olevererbar|kan ikke leveres|niedostarcz",
     r"не удается доставить|не доставлено|недоставлен",
-    r"配信不能|配信エラー|送信エラー|メールエラー|送信できません|退信|未送达|無法傳遞|배달되지 않음",
+    r"配信不能|配信エラー|送信エラー|メールエラー|送信できません",
+    r"退信|未送达|無法傳遞|배달되지 않음",
 )

@@ -1,0 +1,81 @@
+"""Recognises a failure notice that has no standard report, by weighing its sender and its words."""
+
+import re
+
+from polling.kinds import auto_replies, reasons, senders, subjects
+from polling.kinds.notice import Notice
+from polling.kinds.phrases import any_of
+from polling.mime import Headers
+
+_NOT_DELIVERED = any_of(
+    r"(?:not|n't|cannot|never) (?:yet )?(?:be |been )?(?:delivered|sent)|undeliver",
+    r"(?:unable to|failed to|(?:not|n't) (?:able to )?) ?deliver|did not (?:reach|receive this)",
+    r"delivery (?:\w{1,12} ){0,5}(?:fail|problem|error)|(?:permanent|fatal) (?:error|failure)",
+    r"(?:message|mail|recipients?) (?:was|were|has been) (?:rejected|refused|returned|blocked)",
+    r"failure reason|error (?:message|delivering)",
+    r"nicht zugestellt|pas pu être (?:remis|distribué)|no se (?:pudo|ha podido) entregar",
+    r"не (?:может быть |было )?доставлено|(?:送信|配信)(?:できません|に失敗)|无法(?:投递|发送)",
+)
+_SMTP_REPLY = re.compile(r"(?:^|[:(<\[]) *+[45][0257]\d[- ]", re.MULTILINE)
+_PERSONAL = re.compile(
+    r"\A\s*+(?:hi|hey|hello|dear|good \w++|hallo|bonjour|hola)\b|\bi(?:'| )|\?\s|\?\Z"
+    r"|^(?:(?:best |kind )?regards|best|cheers|(?:many )?thanks)[,!]"
+    r"|\bwe(?:'ve| have)? (?:just |now )?(?:fixed|looked|checked|saw|noticed|found)\b",
+    re.MULTILINE,
+)
+
+_LIST_ROBOT = re.compile(rb"-(?:admin|owner|bounces|request)@|owner-")
+_LIST_SERVER_HEADERS = ("X-List-Administrivia", "X-Mailman-Version", "X-MLServer")
+_LIST_REFUSAL = any_of(r"not (?:a )?(?:member|subscribe|allowed)|reject|\bloop\b|too (?:big|large)")
+
+
+def is_refusal_by_list(headers: Headers, subject: str) -> bool:
+    """A mailing list's own robot, not a member, says that a post did not go out."""
+    return (
+        any(name in headers for name in _LIST_SERVER_HEADERS)
+        and bool(_LIST_ROBOT.search(senders.address_line(headers)))
+        and bool(_LIST_REFUSAL.search(subject))
+    )
+
+
+def may_report(notice: Notice, subject: str) -> bool:
+    """Whether a report that is not laid out as the standard says is still a server's own."""
+    if senders.has_null_path(notice.headers):
+        return True
+    return senders.has_system_name(notice.headers) and not _seems_personal(notice, subject)
+
+
+def is_failure(notice: Notice, subject: str) -> bool:
+    """The less the sender looks like a mail server, the more the text has to show."""
+    headers = notice.headers
+    titled = bool(subjects.FAILURE.search(subject))
+    says_so = bool(_NOT_DELIVERED.search(reasons.plain_words(notice.words)))
+    technical = bool(reasons.find_status(notice.words) or _SMTP_REPLY.search(notice.words))
+    explained = technical or reasons.names_a_cause(notice.words)
+    returns_mail = notice.original is not None
+    signs = titled + says_so + explained + returns_mail
+
+    if auto_replies.is_marked(headers) and not (titled or technical):
+        return False  # "I have left, and your mail was not delivered to me."
+    if senders.has_null_path(headers):
+        if senders.has_system_name(headers):
+            return titled or says_so or explained or returns_mail
+        return (titled or says_so) and signs >= 2
+    if _seems_personal(notice, subject) or senders.is_list_mail(headers):
+        return False
+    if senders.has_system_name(headers):
+        return (titled and "@" in notice.words) or ((titled or says_so) and signs >= 2)
+    # Parcels and payments fail too, but only mail comes back with headers or an SMTP reply.
+    return titled and (says_so or explained) and (technical or returns_mail)
+
+
+def _seems_personal(notice: Notice, subject: str) -> bool:
+    if senders.auto_submitted(notice.headers).startswith(b"auto-"):
+        return False
+    return (
+        bool(subjects.REPLY.match(subject) and subjects.FAILURE.search(subject))
+        or (notice.original is not None and senders.is_daemon(notice.original))
+        or "User-Agent" in notice.headers
+        or senders.has_personal_name(notice.headers)
+        or bool(_PERSONAL.search(notice.words.lower()))
+    )
