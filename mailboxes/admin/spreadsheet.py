@@ -24,7 +24,7 @@ class ImportForm(forms.Form):
     dry_run = forms.BooleanField(required=False, help_text="Check the file and save nothing.")
 
     def __init__(self, request: HttpRequest) -> None:
-        super().__init__(*([request.POST, request.FILES] if request.method == "POST" else []))
+        super().__init__(request.POST or None, request.FILES or None)
         self.fields["workspace"] = workspace = workspace_field(request)
         workspace.required = False
         workspace.help_text = workspace.help_text or "For rows that name none."

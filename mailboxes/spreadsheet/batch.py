@@ -87,6 +87,8 @@ class _BatchForm(MailboxForm):
         self.batch = batch
         self.base_fields = _SharedFields(MailboxForm.base_fields)  # type: ignore[misc]
         super().__init__(*args, **kwargs)
+        # Each constraint is on columns outside the form, which Django is slow to find out.
+        self.instance.validate_constraints = lambda exclude: None
 
     def is_taken(self, address: str) -> bool:
         return False  # A row whose address is taken comes here with that mailbox.

@@ -94,7 +94,7 @@ class _Plan:
             try:
                 options[column] = read_cell(column, cell)
             except ValidationError as error:
-                self.problems.add(row.number, column, error.message)
+                self.problems.add(row.number, column, error.messages[0])
         return options
 
     def _validate(self, row: Row, mailbox: Mailbox, options: dict[str, Any]) -> bool:
