@@ -84,6 +84,7 @@ class Settings(Section):
     # The URL is a secret. "API" in its name makes Django's error reports hide it.
     SLACK_API_URL: HttpUrl | None = Field(default=None, repr=False)
     NOTICE_EMAILS: list[str] = []
+    METRICS_TOKEN: str = Field(default="", repr=False)
 
     @field_validator("BACKOFF_LADDER")
     @classmethod

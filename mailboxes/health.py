@@ -47,6 +47,8 @@ def health_of(mailbox: Mailbox) -> Health:
 
     summary = f"{REASONS[reason].what_happened} at {moment(at)}. Next try {moment(next_poll)}."
     remedy = remedy_for(mailbox.server) if reason == "server_down" else REASONS[reason].remedy
+    if reason not in ("encryption_key", "oauth_client"):
+        remedy += " Sending is not blocked."
     return Health(state, reason, summary, remedy, last_success, next_poll)
 
 

@@ -1,5 +1,11 @@
 from django.dispatch import Signal
 
+__all__ = ["mailbox_failing", "mailbox_recovered"]
+
+# Each is sent once per incident, with `mailbox`.
+mailbox_failing = Signal()
+mailbox_recovered = Signal()
+
 # Private: lets `polling` start a sweep at once, without this app knowing about it.
 poll_requested = Signal()
 

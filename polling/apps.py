@@ -6,6 +6,7 @@ from django.db.models.signals import post_migrate, pre_delete
 
 class PollingConfig(AppConfig):
     name = "polling"
+    verbose_name = "Mail"
     default_auto_field = "django.db.models.BigAutoField"
 
     def ready(self) -> None:

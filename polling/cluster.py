@@ -11,10 +11,9 @@ from django_q.models import Schedule
 
 from mailboxes.clock import TICK
 from polling import tasks
-from polling.timing import Every
+from polling.timing import TICK_TIMEOUT, Every
 
 SCHEDULE_NAME = "Mailtide"
-TICK_TIMEOUT = 120
 HEARTBEAT_VARIABLE = "QCLUSTER_HEARTBEAT_FILE"  # Set by `run_cluster`, which watches the file.
 
 _operator_requests = Every(0.2, at_once=True)

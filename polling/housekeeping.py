@@ -1,8 +1,10 @@
+from polling.alerts import announce_incidents
 from polling.notices.sending import send_notices
 from polling.retention import forget_old_rows
 
 
 def keep_house() -> None:
     """What follows every tick, and every `run_sweep`."""
+    announce_incidents()
     send_notices()
     forget_old_rows()

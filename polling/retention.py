@@ -9,10 +9,11 @@ from django.db.models import Exists, OuterRef
 from mailboxes.clock import from_now
 from mailboxes.conf import get_settings
 from mailboxes.models import Mailbox
-from polling.models import Body, Cursor, Delivery, Notice, Place, StoredMessage, Sweep
+from polling.models import Activity, Body, Cursor, Delivery, Notice, Place, StoredMessage, Sweep
 from polling.models.delivery import FINISHED
 
 SWEEPS_KEPT = timedelta(days=7)
+ACTIVITY_KEPT = timedelta(days=1)
 NOTICES_RETRIED = timedelta(days=7)
 BODIES_AT_ONCE = 500
 SECONDS_PER_TICK = 5
@@ -20,6 +21,7 @@ SECONDS_PER_TICK = 5
 
 def forget_old_rows() -> None:
     Sweep.objects.filter(started_at__lt=from_now(-SWEEPS_KEPT)).delete()
+    Activity.objects.filter(hour__lt=from_now(-ACTIVITY_KEPT)).delete()
     Notice.objects.filter(created_at__lt=from_now(-NOTICES_RETRIED)).delete()
     stop_at = time.monotonic() + SECONDS_PER_TICK
     while _drop_some_bodies() and time.monotonic() < stop_at:

@@ -48,6 +48,11 @@ def tick() -> None:
 
 
 @task
+def tidy() -> None:
+    keep_house()
+
+
+@task
 def sweep() -> None:
     with worker_slot("sweep") as free:
         if not free:
@@ -69,6 +74,8 @@ def sweep() -> None:
         run.run(window=timing.CLAIMING_WINDOW, on_round=on_round)
     if run.sweep.stored > announced:
         request_deliveries()
+    if any(result.failure and result.failure.needs_a_person for result in run.results):
+        async_task("polling.tasks.tidy", timeout=timing.TICK_TIMEOUT, **UNRECORDED)  # Says so now.
     # A task that came while this one held the slot was turned away.
     if claims.scheduled(database_now()).filter(~claims.LEASED, next_poll_at__lte=Now()).exists():
         request_sweep()

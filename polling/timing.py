@@ -8,6 +8,7 @@ from mailboxes.conf import get_settings
 
 CLAIMING_WINDOW = 50  # A task stops claiming before the next tick's task starts.
 MARGIN = 20
+TICK_TIMEOUT = 120
 
 
 def sweep_timeout() -> int:

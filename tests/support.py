@@ -77,7 +77,8 @@ def advance(seconds):
             moved = {
                 field.name: F(field.name) - timedelta(seconds=seconds)
                 for field in model._meta.fields
-                if isinstance(field, DateTimeField) and field.name not in ("since", "received_at")
+                if isinstance(field, DateTimeField)
+                and field.name not in ("since", "received_at", "hour")
             }
             if moved:
                 model.objects.update(**moved)
@@ -102,13 +103,14 @@ def stored_mail():
     return sorted(bytes(raw) for raw in Body.objects.values_list("raw", flat=True))
 
 
-def database_text():
-    """Every cell of every table."""
+def database_text(only=""):
+    """Every cell of every table, or of those whose names start with `only`."""
     with connection.cursor() as cursor:
         rows = []
         for table in connection.introspection.table_names():
-            cursor.execute(f"SELECT * FROM {connection.ops.quote_name(table)}")
-            rows += cursor.fetchall()
+            if table.startswith(only):
+                cursor.execute(f"SELECT * FROM {connection.ops.quote_name(table)}")
+                rows += sorted(cursor.fetchall(), key=repr)
     return repr(rows)
 
 

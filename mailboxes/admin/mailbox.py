@@ -1,110 +1,125 @@
-from collections.abc import Callable
+from datetime import timedelta
 from typing import Any
 
 from django.contrib import admin
-from django.db.models import QuerySet
+from django.contrib.admin.utils import flatten_fieldsets
+from django.db.models.functions import Coalesce
 from django.http import HttpRequest, HttpResponse
+from django.shortcuts import redirect
 from django.utils.decorators import method_decorator
+from django.utils.html import format_html
 from django.views.decorators.debug import sensitive_post_parameters
 
 from mailboxes import signals
+from mailboxes.admin import layout
 from mailboxes.admin.connect import ConnectViews
-from mailboxes.admin.scope import workspace_field
+from mailboxes.admin.filters import HealthFilter, ServerFilter, WorkspaceFilter
+from mailboxes.admin.operations import ACTIONS, Operations
+from mailboxes.admin.scope import ErasesMail, workspace_field
 from mailboxes.admin.spreadsheet import SpreadsheetViews
-from mailboxes.health import STATE_LABELS
+from mailboxes.clock import database_now
+from mailboxes.health import STATE_LABELS, moment
 from mailboxes.models import Mailbox
-from mailboxes.models.mailbox import HEALTH_FILTERS
 from mailboxes.options import SECRETS, MailboxForm
 from mailboxes.reasons import REASONS
 
-
-class HealthFilter(admin.SimpleListFilter):
-    title = parameter_name = "health"
-
-    def lookups(self, request: HttpRequest, model_admin: Any) -> list[tuple[str, str]]:
-        return list(STATE_LABELS.items())
-
-    def queryset(self, request: HttpRequest, queryset: QuerySet[Any]) -> QuerySet[Any]:
-        condition = HEALTH_FILTERS.get(self.value() or "")
-        return queryset.filter(condition) if condition else queryset
+OVERDUE = timedelta(minutes=3)
 
 
 @admin.register(Mailbox)
-class MailboxAdmin(ConnectViews, SpreadsheetViews):
+class MailboxAdmin(Operations, ConnectViews, SpreadsheetViews, ErasesMail):
     form = MailboxForm
-    list_display = ["address", "state", "poll_failures", "reason", "next_try"]
-    list_filter = [HealthFilter, "poll_failure_class"]
+    list_display = ["address", "state", "poll_failures", "reason", "last_good_poll", "next_try"]
+    list_filter = [HealthFilter, "poll_failure_class", "provider", ServerFilter, WorkspaceFilter]
     list_select_related = ["server"]
-    search_fields = ["address"]
-    ordering = ["address"]
-    readonly_fields = ["summary"]
-    actions = ["reset_backoff", "poll_now", "pause", "resume", "export"]
+    search_fields = ["address", "server__host", "workspace__slug", "workspace__name"]
+    ordering = ["address", "workspace_id"]
+    actions = [*ACTIONS, "export"]
 
-    def get_fields(self, request: HttpRequest, obj: Mailbox | None = None) -> list[Any]:
-        if obj and not self.has_change_permission(request, obj):
-            return ["summary", "address", "server", "username", "mark_read", "move_to"]
-        options = ["address", "provider", "host", "port", "security", "username", "password"]
-        options += ["service_account_key", "tenant", "client_id", "client_secret"]
-        options += ["smtp_host", "smtp_port", "smtp_security", "can_send"]
-        options += ["folders", "since", "mark_read", "move_to"]
-        return ["summary" if obj else "workspace", *options]
+    class Media:
+        js = ["mailtide/mailbox_form.js"]
 
-    def formfield_for_foreignkey(self, db_field: Any, request: HttpRequest, **kwargs: Any) -> Any:
-        return workspace_field(request)
-
-    def render_change_form(self, request: HttpRequest, context: Any, *args: Any, **kw: Any) -> Any:
-        if mailbox := context["original"]:
-            answers = signals.mailbox_panel.send(Mailbox, request=request, mailbox=mailbox)
-            context["panels"] = [panel for _, panel in answers if panel]
-        return super().render_change_form(request, context, *args, **kw)
-
-    @method_decorator(sensitive_post_parameters(*SECRETS))
-    def changeform_view(self, *args: Any, **kwargs: Any) -> HttpResponse:
-        return super().changeform_view(*args, **kwargs)
-
-    def save_model(self, request: HttpRequest, obj: Mailbox, form: Any, change: bool) -> None:
-        form.store(by=request.user)
+    def lookup_allowed(self, lookup: str, value: str, request: Any = None) -> bool:
+        is_secret = lookup.startswith(("secret", "access_token", "lease_token"))
+        return not is_secret and super().lookup_allowed(lookup, value, request)
 
     @admin.display(description="Health")
     def state(self, mailbox: Mailbox) -> str:
-        return STATE_LABELS[mailbox.health.state]
-
-    @admin.display(description="State")
-    def summary(self, mailbox: Mailbox) -> str:
-        return f"{mailbox.health.summary} {mailbox.health.remedy}"
+        state = mailbox.health.state
+        return format_html('<span class="mt-badge mt-{}">{}</span>', state, STATE_LABELS[state])
 
     def reason(self, mailbox: Mailbox) -> str:
         reason = mailbox.health.reason
         return REASONS[reason].what_happened if reason else ""
 
+    @admin.display(ordering=Coalesce("last_success_at", "created_at"))
+    def last_good_poll(self, mailbox: Mailbox) -> str:
+        return moment(mailbox.last_success_at)
+
     @admin.display(ordering="next_poll_at")
-    def next_try(self, mailbox: Mailbox) -> Any:
-        return mailbox.health.next_poll_at
+    def next_try(self, mailbox: Mailbox) -> str:
+        next_poll_at = mailbox.health.next_poll_at
+        return moment(next_poll_at) if next_poll_at else "-"
 
-    @admin.action(description="Reset backoff", permissions=["change"])
-    def reset_backoff(self, request: HttpRequest, chosen: QuerySet[Mailbox]) -> None:
-        self._apply(request, chosen, "Reset", lambda m: m.reset_backoff(by=request.user))
+    def get_fieldsets(self, request: HttpRequest, obj: Mailbox | None = None) -> Any:
+        if obj is None:
+            return layout.ADDING
+        return layout.changing(obj) if self.has_change_permission(request, obj) else layout.VIEWING
 
-    @admin.action(description="Poll now", permissions=["change"])
-    def poll_now(self, request: HttpRequest, chosen: QuerySet[Mailbox]) -> None:
-        active = chosen.filter(status=Mailbox.Status.ACTIVE)
-        self._apply(request, active, "Queued a poll of", Mailbox.poll_now)
+    def get_form(
+        self, request: HttpRequest, obj: Mailbox | None = None, change: bool = False, **kwargs: Any
+    ) -> Any:
+        # The layout also names options that are not columns, or not saved as they are typed.
+        kwargs["fields"] = [*MailboxForm.Meta.fields, *["workspace"] * (obj is None)]
+        if obj is None or not self.has_change_permission(request, obj):
+            return super().get_form(request, obj, change, **kwargs)
+        shown = flatten_fieldsets(layout.changing(obj))
 
-    @admin.action(description="Pause", permissions=["change"])
-    def pause(self, request: HttpRequest, chosen: QuerySet[Mailbox]) -> None:
-        self._apply(request, chosen, "Paused", lambda m: m.pause(by=request.user))
+        class ChangeForm(MailboxForm):
+            def __init__(self, *args: Any, **kwargs: Any) -> None:
+                super().__init__(*args, **kwargs)
+                for name, field in self.fields.items():
+                    field.disabled = name not in shown  # It keeps its value.
+                    if name in SECRETS:
+                        field.help_text = "Leave it empty to keep the stored one."
 
-    @admin.action(description="Resume", permissions=["change"])
-    def resume(self, request: HttpRequest, chosen: QuerySet[Mailbox]) -> None:
-        self._apply(request, chosen, "Resumed", lambda m: m.resume(by=request.user))
+        return super().get_form(request, obj, change, form=ChangeForm, **kwargs)
 
-    def _apply(
-        self,
-        request: HttpRequest,
-        chosen: QuerySet[Mailbox],
-        verb: str,
-        change: Callable[[Mailbox], None],
-    ) -> None:
-        for mailbox in chosen:
-            change(mailbox)
-        self.message_user(request, f"{verb} {len(chosen)} mailbox{'es' * (len(chosen) != 1)}.")
+    def formfield_for_dbfield(self, db_field: Any, request: HttpRequest, **kwargs: Any) -> Any:
+        if db_field.name == "workspace":
+            return workspace_field(request)
+        return super().formfield_for_dbfield(db_field, request, **kwargs)
+
+    @method_decorator(sensitive_post_parameters(*SECRETS))
+    def changeform_view(self, *args: Any, **kwargs: Any) -> HttpResponse:
+        return super().changeform_view(*args, **kwargs)
+
+    def render_change_form(self, request: HttpRequest, context: Any, *args: Any, **kw: Any) -> Any:
+        if context["original"]:
+            # The form has written what was typed into its own copy, valid or not.
+            mailbox = self.get_queryset(request).get(pk=context["original"].pk)
+            health = mailbox.health
+            answers = signals.mailbox_panel.send(Mailbox, request=request, mailbox=mailbox)
+            context |= {
+                "title": str(mailbox),
+                "subtitle": None,
+                "mailbox": mailbox,
+                "health": health,
+                "state": STATE_LABELS[health.state],
+                "is_overdue": health.next_poll_at
+                and database_now() - health.next_poll_at > OVERDUE,
+                "panels": [panel for _, panel in answers if panel],
+            }
+        return super().render_change_form(request, context, *args, **kw)
+
+    def save_model(self, request: HttpRequest, obj: Mailbox, form: Any, change: bool) -> None:
+        form.store(by=request.user)
+
+    def response_post_save_add(self, request: HttpRequest, obj: Mailbox) -> Any:
+        return self.response_post_save_change(request, obj)
+
+    def response_post_save_change(self, request: HttpRequest, obj: Mailbox) -> Any:
+        """Stay with the mailbox, to see whether the change has helped."""
+        if self.has_view_or_change_permission(request, obj):
+            return redirect("admin:mailboxes_mailbox_change", obj.pk)
+        return redirect("admin:index")

@@ -6,6 +6,7 @@ from django import forms
 from django.contrib import admin
 from django.db.models import QuerySet
 from django.http import HttpRequest
+from django.utils.text import capfirst
 
 from mailboxes.models import Workspace
 
@@ -52,10 +53,22 @@ class ScopedAdmin(ModelAdmin):
         return visible(request, super().get_queryset(request), self.workspace_path)
 
 
+class ErasesMail(ScopedAdmin):
+    def get_deleted_objects(self, objs: Any, request: HttpRequest) -> Any:
+        """The mail is not listed, since there may be too much of it to load."""
+        listed, *rest = super().get_deleted_objects(objs, request)
+        return [*listed, "All of the stored mail and its deliveries, dead letters included"], *rest
+
+
 class RecordAdmin(ScopedAdmin):
     """For rows that only Mailtide writes. The change permission allows their actions."""
 
     show_full_result_count = False
+    show_facets = admin.ShowFacets.NEVER
+    list_per_page = 50
+
+    def changelist_view(self, request: HttpRequest, extra_context: Any = None) -> Any:
+        return super().changelist_view(request, {"title": capfirst(self.opts.verbose_name_plural)})
 
     def has_add_permission(self, request: HttpRequest) -> bool:
         return False

@@ -3,6 +3,8 @@ from typing import Any
 from django.contrib import admin
 from django.db.models import Count, QuerySet
 from django.http import HttpRequest
+from django.urls import reverse
+from django.utils.html import format_html
 
 from mailboxes.admin.scope import ModelAdmin, sees_all, visible
 from mailboxes.health import moment
@@ -15,11 +17,11 @@ class ServerAdmin(ModelAdmin):
     fields = ["host", "port", "security", "state", "max_polls"]
     readonly_fields = ["host", "port", "security", "state"]
     search_fields = ["host"]
-    ordering = ["host", "port"]
 
     def get_queryset(self, request: HttpRequest) -> QuerySet[Server]:
         mailboxes = visible(request, Mailbox.objects.all())
-        return Server.objects.filter(mailboxes__in=mailboxes).annotate(count=Count("mailboxes"))
+        servers = Server.objects.filter(mailboxes__in=mailboxes).order_by("host", "port")
+        return servers.annotate(count=Count("mailboxes"))
 
     def has_add_permission(self, request: HttpRequest) -> bool:
         return False
@@ -31,8 +33,9 @@ class ServerAdmin(ModelAdmin):
         return False
 
     @admin.display(description="Mailboxes", ordering="count")
-    def mailbox_count(self, server: Any) -> int:
-        return int(server.count)
+    def mailbox_count(self, server: Any) -> str:
+        url = reverse("admin:mailboxes_mailbox_changelist")
+        return format_html('<a href="{}?server={}">{}</a>', url, server.pk, server.count)
 
     @admin.display(ordering="unreachable_since")
     def state(self, server: Server) -> str:

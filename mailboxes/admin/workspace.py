@@ -3,12 +3,12 @@ from typing import Any
 from django.contrib import admin
 from django.http import HttpRequest
 
-from mailboxes.admin.scope import ScopedAdmin, sees_all
+from mailboxes.admin.scope import ErasesMail, sees_all
 from mailboxes.models import Workspace
 
 
 @admin.register(Workspace)
-class WorkspaceAdmin(ScopedAdmin):
+class WorkspaceAdmin(ErasesMail):
     workspace_path = "pk"
     list_display = ["name", "slug"]
     search_fields = ["name", "slug"]

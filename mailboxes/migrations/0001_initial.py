@@ -216,6 +216,7 @@ class Migration(migrations.Migration):
                 ("connect_failures", models.PositiveIntegerField(default=0, editable=False)),
                 ("failure_reason", models.CharField(default="", editable=False, max_length=40)),
                 ("unreachable_since", models.DateTimeField(editable=False, null=True)),
+                ("outage_announced", models.BooleanField(default=False, editable=False)),
                 ("next_probe_at", models.DateTimeField(editable=False, null=True)),
             ],
             options={
@@ -237,6 +238,7 @@ class Migration(migrations.Migration):
             model_name="mailbox",
             name="server",
             field=models.ForeignKey(
+                db_index=False,
                 editable=False,
                 on_delete=django.db.models.deletion.PROTECT,
                 related_name="mailboxes",
@@ -272,6 +274,7 @@ class Migration(migrations.Migration):
             model_name="mailbox",
             name="workspace",
             field=models.ForeignKey(
+                db_index=False,
                 on_delete=django.db.models.deletion.CASCADE,
                 related_name="mailboxes",
                 to="mailboxes.workspace",
@@ -280,6 +283,14 @@ class Migration(migrations.Migration):
         migrations.AddIndex(
             model_name="mailbox",
             index=models.Index(fields=["next_poll_at"], name="mailbox_next_poll"),
+        ),
+        migrations.AddIndex(
+            model_name="mailbox",
+            index=models.Index(fields=["server", "next_poll_at"], name="mailbox_by_server"),
+        ),
+        migrations.AddIndex(
+            model_name="mailbox",
+            index=models.Index(fields=["workspace", "next_poll_at"], name="mailbox_by_workspace"),
         ),
         migrations.AddIndex(
             model_name="mailbox",

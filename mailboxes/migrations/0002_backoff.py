@@ -56,6 +56,16 @@ class Migration(migrations.Migration):
         ),
         migrations.AddField(
             model_name="mailbox",
+            name="poll_incident",
+            field=models.CharField(default="", editable=False, max_length=10),
+        ),
+        migrations.AddField(
+            model_name="mailbox",
+            name="poll_incident_at",
+            field=models.DateTimeField(editable=False, null=True),
+        ),
+        migrations.AddField(
+            model_name="mailbox",
             name="poll_requested",
             field=models.BooleanField(default=False, editable=False),
         ),

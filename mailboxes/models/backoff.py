@@ -32,7 +32,9 @@ NO_BACKOFF = {
 
 
 class Backoff(models.Model):
-    workspace = models.ForeignKey(Workspace, models.CASCADE, related_name="mailboxes")
+    workspace = models.ForeignKey(
+        Workspace, models.CASCADE, related_name="mailboxes", db_index=False
+    )
 
     next_poll_at = models.DateTimeField(db_default=functions.Now(), editable=False)
     claimed_at = models.DateTimeField(null=True, editable=False)
@@ -56,6 +58,9 @@ class Backoff(models.Model):
     poll_failing_since = models.DateTimeField(null=True, editable=False)
     # An operator asked for a try, which it gets even while its server is down.
     poll_requested = models.BooleanField(default=False, editable=False)
+    # What people were last told of this mailbox's trouble, and when. Empty once it is over.
+    poll_incident = models.CharField(max_length=10, default="", editable=False)
+    poll_incident_at = models.DateTimeField(null=True, editable=False)
 
     class Meta:
         abstract = True

@@ -1,5 +1,7 @@
 from django.db import models
 
+from mailboxes.reasons import REASONS
+
 KEPT_PER_MAILBOX = 50
 
 
@@ -24,4 +26,5 @@ class MailboxEvent(models.Model):
         ordering = ["-pk"]
 
     def __str__(self) -> str:
-        return self.get_kind_display()
+        text = self.get_kind_display() + (f" by {self.actor}" if self.actor else "")
+        return f"{text}. {REASONS[self.reason].what_happened}." if self.reason in REASONS else text

@@ -71,7 +71,9 @@ class Mailbox(Backoff):
     address = models.EmailField()
     status = models.CharField(max_length=10, choices=Status, default="active", editable=False)
     provider = models.CharField(max_length=10, choices=Provider, default="imap")
-    server = models.ForeignKey(Server, models.PROTECT, related_name="mailboxes", editable=False)
+    server = models.ForeignKey(
+        Server, models.PROTECT, related_name="mailboxes", editable=False, db_index=False
+    )
     username = models.CharField(max_length=254, blank=True, help_text="Empty means the address.")
 
     auth = models.CharField(max_length=20, choices=Auth, default="password", editable=False)
@@ -120,6 +122,8 @@ class Mailbox(Backoff):
         ]
         indexes = [
             models.Index(fields=["next_poll_at"], name="mailbox_next_poll"),
+            models.Index(fields=["server", "next_poll_at"], name="mailbox_by_server"),
+            models.Index(fields=["workspace", "next_poll_at"], name="mailbox_by_workspace"),
             models.Index(
                 fields=["lease_expires_at", "server"],
                 condition=Q(lease_expires_at__isnull=False),

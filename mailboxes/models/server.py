@@ -36,6 +36,7 @@ class Server(models.Model):
     connect_failures = models.PositiveIntegerField(default=0, editable=False)
     failure_reason = models.CharField(max_length=40, default="", editable=False)
     unreachable_since = models.DateTimeField(null=True, editable=False)
+    outage_announced = models.BooleanField(default=False, editable=False)
     # Set while the server is down: its mailboxes wait, and only the probe dials it.
     next_probe_at = models.DateTimeField(null=True, editable=False)
 
@@ -89,6 +90,7 @@ class Server(models.Model):
                 self.mailboxes.filter(poll_failure_class=FailureClass.TRANSPORT).update(
                     poll_retry_after=F("poll_hint_until"),
                     next_poll_at=Coalesce("poll_hint_until", Now()),
+                    poll_failing_since=Now(),  # Whatever fails from here on is their own.
                 )
 
     def claim_probe(self) -> bool:

@@ -9,7 +9,7 @@ from mailboxes.models import Mailbox
 from mailboxes.signals import mailbox_panel
 from polling.models import Delivery, Place, StoredMessage
 
-RECENT = 10
+RECENT = 5
 
 
 @receiver(mailbox_panel)

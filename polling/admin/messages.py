@@ -18,7 +18,9 @@ class MessageAdmin(RecordAdmin):
     workspace_path = "mailbox__workspace"
     list_display = ["title", "from_address", "mailbox", "received_at"]
     list_select_related = ["mailbox"]
-    sortable_by = []
+    ordering = ["-received_at"]
+    sortable_by = ["received_at"]
+    search_fields = ["subject", "from_address"]
     fields = ["from_address", "mailbox", "received_at", "digest"]
 
     @admin.display(description="Subject")

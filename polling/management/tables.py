@@ -1,9 +1,27 @@
+"""What `run_sweep` and `mailbox_status` both print."""
+
 from collections.abc import Iterable, Sequence
+from dataclasses import asdict
 from typing import Any
 
 from rich.console import Console
 from rich.table import Table
 from rich.text import Text
+
+from mailboxes.models import Mailbox
+
+DELIVERIES = "Deliveries: {done} done, {waiting} waiting, {dead} dead."
+
+
+def describe(mailbox: Mailbox) -> dict[str, Any]:
+    return {
+        "address": mailbox.address,
+        "workspace": mailbox.workspace.slug,
+        "provider": mailbox.provider,
+        "failures": mailbox.poll_failures,
+        "failure_class": mailbox.poll_failure_class,
+        **asdict(mailbox.health),
+    }
 
 
 def print_table(out: Any, headings: Sequence[str], rows: Iterable[Sequence[object]]) -> None:

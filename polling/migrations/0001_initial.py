@@ -163,7 +163,7 @@ class Migration(migrations.Migration):
                             ("too_slow", "It did not arrive within POLL_TIMEOUT"),
                         ],
                         max_length=20,
-                        verbose_name="why",
+                        verbose_name="cause",
                     ),
                 ),
                 ("size", models.PositiveBigIntegerField(null=True)),
@@ -278,9 +278,42 @@ class Migration(migrations.Migration):
                 "verbose_name_plural": "deliveries",
             },
         ),
+        migrations.CreateModel(
+            name="Activity",
+            fields=[
+                (
+                    "id",
+                    models.BigAutoField(
+                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
+                    ),
+                ),
+                ("hour", models.DateTimeField()),
+                ("polls", models.PositiveIntegerField(default=0)),
+                ("failures", models.PositiveIntegerField(default=0)),
+                ("messages", models.PositiveIntegerField(default=0)),
+                (
+                    "workspace",
+                    models.ForeignKey(
+                        db_constraint=False,
+                        on_delete=django.db.models.deletion.CASCADE,
+                        related_name="+",
+                        to="mailboxes.workspace",
+                    ),
+                ),
+            ],
+            options={
+                "constraints": [
+                    models.UniqueConstraint(fields=("hour", "workspace"), name="one_activity")
+                ],
+            },
+        ),
         migrations.AddIndex(
             model_name="storedmessage",
             index=models.Index(fields=["mailbox", "received_at"], name="message_by_mailbox"),
+        ),
+        migrations.AddIndex(
+            model_name="storedmessage",
+            index=models.Index(fields=["received_at"], name="message_by_arrival"),
         ),
         migrations.AddConstraint(
             model_name="storedmessage",

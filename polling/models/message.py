@@ -5,6 +5,7 @@ rows in bulk. Django's own cascade would load them one by one.
 """
 
 from django.db import models
+from django.utils.text import Truncator
 
 from mailboxes.models import Mailbox
 
@@ -24,10 +25,13 @@ class StoredMessage(models.Model):
     class Meta:
         verbose_name = "message"
         constraints = [models.UniqueConstraint(fields=["digest"], name="message_is_unique")]
-        indexes = [models.Index(fields=["mailbox", "received_at"], name="message_by_mailbox")]
+        indexes = [
+            models.Index(fields=["mailbox", "received_at"], name="message_by_mailbox"),
+            models.Index(fields=["received_at"], name="message_by_arrival"),
+        ]
 
     def __str__(self) -> str:
-        return self.subject or "(no subject)"
+        return Truncator(self.subject).chars(80) or "(no subject)"
 
 
 class Body(models.Model):

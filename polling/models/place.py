@@ -59,7 +59,7 @@ class Place(models.Model):
     # The mailbox marks or moves handled mail, and has not yet done so here.
     to_file = models.BooleanField(default=False)
 
-    skipped = models.CharField("why", max_length=20, choices=Skipped, blank=True)
+    skipped = models.CharField("cause", max_length=20, choices=Skipped, blank=True)
     size = models.PositiveBigIntegerField(null=True)
     failed_fetches = models.PositiveIntegerField(default=0)
     retry_at = models.DateTimeField("next try", null=True)

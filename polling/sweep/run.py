@@ -12,7 +12,7 @@ from django.db.models import QuerySet
 from mailboxes.classifier import Failure
 from mailboxes.clock import Now, database_now
 from mailboxes.models import Mailbox
-from polling.models import Sweep
+from polling.models import Activity, Sweep
 from polling.sweep.chores import load_chores
 from polling.sweep.claims import Claims
 from polling.sweep.desk import Desk
@@ -30,6 +30,7 @@ TIME_TO_STOP = 2
 @dataclass(frozen=True)
 class Result:
     mailbox_id: int
+    workspace_id: int
     stored: int
     failure: Failure | None
     more_to_fetch: bool
@@ -42,6 +43,7 @@ class SweepRun:
         self.claims = Claims(wanted(self.sweep.started_at), self.sweep.started_at)
         self.results: list[Result] = []
         self.is_claiming = True
+        self._counted = 0
         self._desk = Desk()
         self._large_batches = threading.Semaphore(LARGE_BATCHES_AT_ONCE)
         self._running: set[Poll | Probe] = set()
@@ -75,6 +77,15 @@ class SweepRun:
         failed = sum(result.failure is not None for result in self.results)
         counters = {"polled": len(self.results), "failed": failed, "stored": self.sweep.stored}
         Sweep.objects.filter(pk=self.sweep.pk).update(**counters, **also)
+
+        activity: dict[int, tuple[int, int, int]] = {}
+        for result in self.results[self._counted :]:
+            polls, failures, messages = activity.get(result.workspace_id, (0, 0, 0))
+            failures += result.failure is not None
+            activity[result.workspace_id] = polls + 1, failures, messages + result.stored
+        if activity:
+            Activity.add(activity)
+        self._counted = len(self.results)
 
     def _claim(self) -> None:
         polling = [job.mailbox for job in self._running if isinstance(job, Poll)]
@@ -113,9 +124,9 @@ class SweepRun:
         self._running.difference_update(ended)
         polls = [job for job in ended if isinstance(job, Poll)]
         self.results += [
-            Result(poll.mailbox.pk, poll.stored, poll.failure, poll.more_to_fetch)
-            for poll in polls
-            if not (poll.failure and poll.failure.reason == "aborted")
+            Result(p.mailbox.pk, p.mailbox.workspace_id, p.stored, p.failure, p.more_to_fetch)
+            for p in polls
+            if not (p.failure and p.failure.reason == "aborted")
         ]
         record_polls(polls)
         for job in ended:

@@ -13,7 +13,7 @@ from mailboxes.models.mailbox import MailboxQuerySet
 from polling.deliveries.run import deliver_due
 from polling.housekeeping import keep_house
 from polling.management.stopping import stop_on_signal
-from polling.management.tables import print_table
+from polling.management.tables import DELIVERIES, describe, print_table
 from polling.models.delivery import State
 from polling.sweep.run import Result, SweepRun
 
@@ -54,7 +54,11 @@ class Command(BaseCommand):
 
     def print_report(self, report: dict[str, Any]) -> None:
         rows = [
-            (row["address"], row["new_messages"] if row["polled"] else "-", row["summary"])
+            (
+                row["address"],
+                row["new_messages"] if row["polled"] else "-",
+                f"{row['summary']} {row['remedy']}",
+            )
             for row in report["mailboxes"]
         ]
         if rows:
@@ -65,11 +69,7 @@ class Command(BaseCommand):
             "Polled {polled}, new messages {new_messages}, failed {failed}, "
             "backing off {backing_off}.".format(**report)
         )
-        self.stdout.write(
-            "Deliveries: {done} done, {waiting} waiting, {dead} dead.".format(
-                **report["deliveries"]
-            )
-        )
+        self.stdout.write(DELIVERIES.format(**report["deliveries"]))
 
 
 def build_report(
@@ -78,27 +78,14 @@ def build_report(
     by_mailbox = {result.mailbox_id: result for result in results}
     rows = []
     for mailbox in chosen.select_related("server", "workspace").order_by("address").iterator():
-        result, health = by_mailbox.get(mailbox.pk), mailbox.health
-        summary = f"{health.summary} {health.remedy}".strip()
-        if result is None and mailbox.lease_token and health.state != "paused":
-            summary = "Another worker is polling it, or was until a few minutes ago."
+        result, row = by_mailbox.get(mailbox.pk), describe(mailbox)
+        if result is None and mailbox.lease_token and row["state"] != "paused":
+            row["summary"] = "Another worker is polling it, or was until a few minutes ago."
         elif result and result.more_to_fetch:
-            summary += " There is more to fetch."
-        elif result is None and health.state == "healthy":
+            row["summary"] += " There is more to fetch."
+        elif result is None and row["state"] == "healthy":
             continue
-        rows.append(
-            {
-                "address": mailbox.address,
-                "workspace": mailbox.workspace.slug,
-                "polled": result is not None,
-                "new_messages": result.stored if result else 0,
-                "state": health.state,
-                "failure_class": mailbox.poll_failure_class,
-                "reason": health.reason,
-                "summary": summary,
-                "next_poll_at": health.next_poll_at,
-            }
-        )
+        rows.append(row | {"polled": bool(result), "new_messages": result.stored if result else 0})
     rows.sort(key=lambda row: (not row["reason"], not row["new_messages"]))
     return {
         "polled": len(results),

@@ -1,0 +1,37 @@
+"""Which options a mailbox's form shows. When adding, `mailbox_form.js` narrows them further."""
+
+from itertools import chain
+from typing import Any
+
+from mailboxes.models import Mailbox
+
+SERVER = ["host", "port", "security"]
+SMTP = ["smtp_host", "smtp_port", "smtp_security"]
+CREDENTIALS: dict[str, list[str]] = {
+    Mailbox.Auth.PASSWORD: ["username", "password"],
+    Mailbox.Auth.SERVICE_ACCOUNT: ["service_account_key"],
+    Mailbox.Auth.APP_ONLY: ["tenant", "client_id", "client_secret"],
+}
+MAIL = ("Mail", {"fields": ["folders", "since", "mark_read", "move_to"]})
+
+ADDING = [
+    (
+        None,
+        {"fields": ["workspace", "address", "provider", *SERVER, *chain(*CREDENTIALS.values())]},
+    ),
+    MAIL,
+    ("Sending", {"fields": [*SMTP, "can_send"], "classes": ["collapse"]}),
+]
+VIEWING = [(None, {"fields": ["address", "provider", "server", "mark_read", "move_to"]})]
+
+
+def changing(mailbox: Mailbox) -> list[Any]:
+    # What a consent was given for cannot change, except by connecting anew.
+    has_secret = mailbox.auth in CREDENTIALS
+    is_imap = mailbox.provider == Mailbox.Provider.IMAP
+    account = ["address", *SERVER * is_imap, *CREDENTIALS[mailbox.auth]] if has_secret else []
+    sending = SMTP * (is_imap and has_secret)
+    if mailbox.auth not in (Mailbox.Auth.PASSWORD, Mailbox.Auth.APP_ONLY):
+        sending.append("can_send")
+    sections = [(None, {"fields": account}), MAIL, ("Sending", {"fields": sending})]
+    return [(title, section) for title, section in sections if section["fields"]]

@@ -1,0 +1,55 @@
+// On the form that adds a mailbox: show the chosen provider's fields, and fill in known servers.
+"use strict";
+
+document.addEventListener("DOMContentLoaded", () => {
+  const input = (name) => document.getElementById(`id_${name}`);
+  if (!input("provider")) return;
+
+  const fields = {
+    imap: ["host", "port", "security", "username", "password",
+           "smtp_host", "smtp_port", "smtp_security"],
+    gmail: ["service_account_key", "can_send"],
+    graph: ["tenant", "client_id", "client_secret"],
+  };
+  const servers = {
+    "imap.gmail.com": ["gmail.com", "googlemail.com"],
+    "outlook.office365.com": ["outlook.com", "hotmail.com", "live.com"],
+    "imap.mail.yahoo.com": ["yahoo.com", "ymail.com"],
+    "imap.aol.com": ["aol.com"],
+    "imap.mail.me.com": ["icloud.com", "me.com", "mac.com"],
+    "imap.fastmail.com": ["fastmail.com", "fastmail.fm"],
+    "imap.zoho.com": ["zoho.com", "zohomail.com"],
+    "imap.gmx.com": ["gmx.com"],
+    "imap.gmx.net": ["gmx.net", "gmx.de"],
+    "imap.web.de": ["web.de"],
+    "imap.mailbox.org": ["mailbox.org"],
+    "imap.yandex.com": ["yandex.com", "yandex.ru"],
+  };
+
+  function showProviderFields() {
+    for (const [provider, names] of Object.entries(fields)) {
+      const hidden = provider !== input("provider").value;
+      for (const name of names) {
+        input(name).disabled = hidden;
+        input(name).closest(".form-row").classList.toggle("hidden", hidden);
+      }
+    }
+    const sending = input("can_send").closest("fieldset");
+    sending.classList.toggle("hidden", !sending.querySelector(".form-row:not(.hidden)"));
+  }
+
+  let suggested = "";
+  function suggestServer() {
+    if (input("host").value !== suggested) return; // Never overwrite what was typed.
+    const domain = input("address").value.trim().toLowerCase().split("@")[1];
+    const host = Object.keys(servers).find((name) => servers[name].includes(domain)) ?? "";
+    if (host === suggested) return;
+    input("host").value = suggested = host;
+    input("port").value = host && "993";
+    input("security").value = "tls";
+  }
+
+  input("provider").addEventListener("change", showProviderFields);
+  input("address").addEventListener("input", suggestServer);
+  showProviderFields();
+});

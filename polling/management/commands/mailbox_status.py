@@ -1,0 +1,52 @@
+import json
+from argparse import ArgumentParser
+from typing import Any
+
+from django.core.management.base import BaseCommand
+from django.core.serializers.json import DjangoJSONEncoder
+
+from mailboxes.health import STATE_LABELS
+from mailboxes.management.lookup import add_workspace_argument, select_mailboxes
+from polling import status
+from polling.management.tables import DELIVERIES, describe, print_table
+from polling.models import Delivery
+
+WORST_FIRST = ["needs_a_person", "backing_off", "paused", "healthy"]
+
+
+class Command(BaseCommand):
+    help = "Show each mailbox's health, the worst first."
+
+    def add_arguments(self, parser: ArgumentParser) -> None:
+        parser.add_argument("--json", action="store_true", help="print JSON, for scripts")
+        add_workspace_argument(parser)
+
+    def handle(self, *args: Any, **flags: Any) -> None:
+        chosen = select_mailboxes(None, flags["workspace"])
+        rows = [describe(mailbox) for mailbox in chosen.select_related("server", "workspace")]
+        rows.sort(key=lambda row: (WORST_FIRST.index(row["state"]), row["address"]))
+        report: dict[str, Any] = {
+            "sweeps_are_running": status.sweeps_are_running(),
+            "last_sweep_at": status.last_sweep_at(),
+            "deliveries": Delivery.objects.filter(mailbox__in=chosen).tally(),
+            "mailboxes": rows,
+        }
+        if flags["json"]:
+            self.stdout.write(json.dumps(report, cls=DjangoJSONEncoder, indent=2))
+            return
+        if not rows:
+            self.stdout.write("There are no mailboxes. Add one with add_mailbox.")
+            return
+        cells = [
+            (
+                r["address"],
+                r["workspace"],
+                STATE_LABELS[r["state"]],
+                f"{r['summary']} {r['remedy']}",
+            )
+            for r in rows
+        ]
+        print_table(self.stdout, ["Mailbox", "Workspace", "Health", "State"], cells)
+        self.stdout.write(DELIVERIES.format(**report["deliveries"]))
+        if not report["sweeps_are_running"]:
+            self.stdout.write("No sweep has run lately. Start the workers with run_cluster.")

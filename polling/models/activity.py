@@ -1,0 +1,45 @@
+from collections import defaultdict
+from datetime import datetime
+
+from django.db import models
+from django.db.models import F
+
+from mailboxes.clock import database_now
+from mailboxes.models import Workspace
+
+
+def this_hour() -> datetime:
+    return database_now().replace(minute=0, second=0, microsecond=0)
+
+
+class Activity(models.Model):
+    """One workspace's counters for one hour. A sweep's own span all workspaces."""
+
+    # No constraint, so that a workspace deleted during a sweep cannot fail that sweep.
+    workspace = models.ForeignKey(Workspace, models.CASCADE, related_name="+", db_constraint=False)
+    hour = models.DateTimeField()
+    polls = models.PositiveIntegerField(default=0)
+    failures = models.PositiveIntegerField(default=0)
+    messages = models.PositiveIntegerField(default=0)
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["hour", "workspace"], name="one_activity")]
+
+    def __str__(self) -> str:
+        return f"Activity {self.pk}"
+
+    @staticmethod
+    def add(counts: dict[int, tuple[int, int, int]]) -> None:
+        """Add polls, failures and messages, given by workspace id."""
+        hour = this_hour()
+        rows = [Activity(workspace_id=workspace, hour=hour) for workspace in sorted(counts)]
+        Activity.objects.bulk_create(rows, ignore_conflicts=True)
+        alike = defaultdict(list)
+        for workspace, amounts in counts.items():
+            alike[amounts].append(workspace)
+        for (polls, failures, messages), workspaces in alike.items():
+            Activity.objects.filter(hour=hour, workspace__in=workspaces).update(
+                polls=F("polls") + polls,
+                failures=F("failures") + failures,
+                messages=F("messages") + messages,
+            )

@@ -1,0 +1,37 @@
+"""The figures behind the overview, `mailbox_status`, the metrics and the health URL."""
+
+from datetime import datetime, timedelta
+
+from django.db.models import Count, Max, QuerySet
+from django.db.models.functions import Coalesce
+
+from mailboxes.clock import database_now
+from mailboxes.models import Mailbox
+from mailboxes.models.mailbox import ACTIVE, HEALTH_FILTERS
+from polling.models import Sweep
+
+LONGEST_GAP = timedelta(minutes=5)  # Sweeps start every minute.
+
+
+def count_by_health(mailboxes: QuerySet[Mailbox]) -> dict[str, int]:
+    return mailboxes.aggregate(
+        **{state: Count("pk", filter=condition) for state, condition in HEALTH_FILTERS.items()}
+    )
+
+
+def stalest(mailboxes: QuerySet[Mailbox]) -> tuple[int, str, datetime] | None:
+    """The id and address of the active mailbox longest without a good poll, and since when."""
+    waiting = mailboxes.filter(ACTIVE).annotate(
+        since_good=Coalesce("last_success_at", "created_at")
+    )
+    return waiting.order_by("since_good").values_list("pk", "address", "since_good").first()
+
+
+def last_sweep_at() -> datetime | None:
+    started_at: datetime | None = Sweep.objects.aggregate(last=Max("started_at"))["last"]
+    return started_at
+
+
+def sweeps_are_running() -> bool:
+    started_at = last_sweep_at()
+    return started_at is not None and database_now() - started_at < LONGEST_GAP

@@ -1,0 +1,78 @@
+"""The overview. It heads the admin's Mailboxes page, and the standalone site's front page."""
+
+from datetime import timedelta
+from typing import Any
+
+from django import template
+from django.contrib import admin
+from django.db.models import Count, Q, Sum
+from django.http import HttpRequest
+from django.urls import reverse
+
+from mailboxes.admin.scope import visible
+from mailboxes.clock import database_now
+from mailboxes.health import STATE_LABELS
+from mailboxes.models import Mailbox
+from polling import status
+from polling.models import Activity, Delivery
+from polling.models.activity import this_hour
+from polling.models.delivery import OPEN, State
+
+register = template.Library()
+
+HOURS = 24
+SERIES = {"polls": "neutral", "failures": "needs_a_person", "messages": "healthy"}
+
+
+@register.inclusion_tag("polling/overview.html")
+def mailtide_overview(request: HttpRequest) -> dict[str, Any]:
+    mailbox_admin = admin.site.get_model_admin(Mailbox)
+    if not mailbox_admin.has_view_permission(request):
+        return {}
+    mailboxes = visible(request, Mailbox.objects.all())
+    counts = status.count_by_health(mailboxes)
+    list_url = reverse("admin:mailboxes_mailbox_changelist")
+    tiles = [
+        (label, counts[state], state, f"{list_url}?health={state}")
+        for state, label in STATE_LABELS.items()
+    ]
+    return {
+        "may_view": True,
+        "may_add": mailbox_admin.has_add_permission(request),
+        "has_mailboxes": any(counts.values()),
+        "tiles": tiles + _delivery_tiles(request),
+        "stalest": status.stalest(mailboxes),
+        "now": database_now(),
+        "sweeps_are_running": status.sweeps_are_running(),
+        "last_sweep_at": status.last_sweep_at(),
+        **_chart(request),
+    }
+
+
+def _delivery_tiles(request: HttpRequest) -> list[tuple[str, int, str, str]]:
+    if not admin.site.get_model_admin(Delivery).has_view_permission(request):
+        return []
+    unfinished = visible(request, Delivery.objects.filter(state__in=[*OPEN, State.DEAD]))
+    counts = unfinished.aggregate(
+        all=Count("state"), dead=Count("state", filter=Q(state=State.DEAD))
+    )
+    url = reverse("admin:polling_delivery_changelist")
+    return [
+        ("Waiting deliveries", counts["all"] - counts["dead"], "neutral", f"{url}?state=open"),
+        ("Dead letters", counts["dead"], "needs_a_person", f"{url}?state=dead"),
+    ]
+
+
+def _chart(request: HttpRequest) -> dict[str, Any]:
+    last = this_hour()
+    hours = [last - timedelta(hours=back) for back in reversed(range(HOURS))]
+    rows = visible(request, Activity.objects.filter(hour__gte=hours[0])).values("hour")
+    totals = {row["hour"]: row for row in rows.annotate(*(Sum(name) for name in SERIES))}
+    series = []
+    for name, colour in SERIES.items():
+        values = [totals.get(hour, {}).get(f"{name}__sum", 0) for hour in hours]
+        # A bar for anything at all stays visible.
+        heights = [value and max(round(100 * value / max(values)), 4) for value in values]
+        bars = list(zip(hours, values, heights, strict=True))
+        series.append((name, colour, sum(values), max(values), bars))
+    return {"series": series, "hour_labels": hours[:: HOURS // 4]}

@@ -1,0 +1,135 @@
+"""Every admin URL and action, as a member of another workspace and as view-only staff."""
+
+import re
+
+import pytest
+from django.contrib import admin
+from django.contrib.auth.models import Permission
+from django.urls import reverse
+
+from mailboxes.models import Mailbox, Server, Workspace
+from mailboxes.testing import make_mailbox
+from polling.models import Activity, Place, Sweep
+from tests.factories import DeliveryFactory, WorkspaceFactory
+from tests.support import database_text, mail
+
+OURS = [
+    model for model in admin.site._registry if model._meta.app_label in ("mailboxes", "polling")
+]
+
+
+def populate(word):
+    """A row of every model in the admin, each showing this word."""
+    workspace = WorkspaceFactory(slug=f"{word}-team")
+    mailbox = make_mailbox(f"{word}@example.com", host=f"{word}.invalid", workspace=workspace)
+    raw = mail(word, word, Content_Disposition=f"attachment; filename={word}.txt")
+    delivery = DeliveryFactory(message__mailbox=mailbox, message__raw=raw, state="dead", note=word)
+    place = Place.objects.create(mailbox=mailbox, folder=word, ref="1", skipped="too_large")
+    mailbox.reset_backoff(by=word)
+    Activity.add({workspace.pk: (7777 if word == "secret" else 1, 0, 0)})
+    sweep = Sweep.objects.create(started_at=mailbox.created_at, polled=7777)
+    rows = [workspace, mailbox, mailbox.server, delivery, delivery.message, place, sweep]
+    return {type(row): row for row in rows}
+
+
+@pytest.fixture
+def theirs(db):
+    rows = populate("secret")
+    assert set(rows) == set(OURS)
+    return rows
+
+
+@pytest.fixture
+def sign_in(client, django_user_model):
+    def sign_in(workspace, verbs):
+        user = django_user_model.objects.create_user("staff", is_staff=True)
+        ours = Permission.objects.filter(content_type__app_label__in=["mailboxes", "polling"])
+        user.user_permissions.set(ours.filter(codename__regex=f"^({verbs})_"))
+        workspace.members.add(user)
+        client.force_login(user)
+
+    return sign_in
+
+
+def urls(rows):
+    """Found from the URL patterns, so that a new view cannot be forgotten."""
+    yield from ["/admin/", "/admin/mailboxes/", "/admin/polling/"]
+    for model, row in rows.items():
+        values = {"object_id": row.pk, "pk": row.pk, "number": 0, "vendor": "google"}
+        for pattern in admin.site.get_model_admin(model).get_urls():
+            if pattern.name:
+                wanted = {name: values[name] for name in pattern.pattern.regex.groupindex}
+                yield reverse(f"admin:{pattern.name}", kwargs=wanted)
+    for field, model in [
+        ("workspace", "delivery"),
+        ("mailbox", "delivery"),
+        ("message", "delivery"),
+    ]:
+        yield f"/admin/autocomplete/?app_label=polling&model_name={model}&field_name={field}"
+    yield "/admin/autocomplete/?app_label=mailboxes&model_name=mailbox&field_name=server"
+    for model in OURS:
+        for name, key in [("mailbox", Mailbox), ("workspace", Workspace), ("server", Server)]:
+            yield f"{changelist(model)}?{name}={rows[key].pk}&_facets=1"
+
+
+def changelist(model):
+    return reverse(f"admin:{model._meta.app_label}_{model._meta.model_name}_changelist")
+
+
+def try_everything(client, rows):
+    """Yields what each request showed."""
+    form = {
+        "post": "yes",
+        "name": "Changed",
+        "slug": "changed",
+        "max_polls": 1,
+        "address": "new@example.com",
+        "provider": "imap",
+        "host": "new.invalid",
+        "password": "new",
+        "workspace": rows[Workspace].pk,
+    }
+    for url in urls(rows):
+        yield client.get(url, follow=True)
+        for action in ("pause", "test_connection"):
+            yield client.post(url, form | {"action": action}, follow=True)
+    for model, row in rows.items():
+        for action in [*(admin.site.get_model_admin(model).actions or []), "delete_selected"]:
+            chosen = {"action": action, "_selected_action": row.pk, "post": "yes"}
+            yield client.post(changelist(model), chosen, follow=True)
+
+
+def our_tables():
+    return database_text(only=("mailboxes_", "polling_"))
+
+
+def test_a_member_of_another_workspace_sees_and_changes_nothing(client, theirs, sign_in, resolver):
+    sign_in(populate("own")[Workspace], "view|add|change|delete")
+    before = our_tables()
+    pages = [response.getvalue().decode() for response in try_everything(client, theirs)]
+    assert our_tables() == before
+    leak = re.compile(r"secret(@|-team|\.invalid|\.txt|<)|7,?777")
+    assert not [found[0] for page in pages if (found := leak.search(page))]
+    assert sum("own@example.com" in page for page in pages) > 10
+    assert (
+        "<strong>1</strong> Dead letters" in pages[0] and "<strong>1</strong> Healthy" in pages[0]
+    )
+
+
+def test_view_only_staff_change_nothing(client, theirs, sign_in, monkeypatch):
+    monkeypatch.setattr(Mailbox, "test_connection", lambda self: pytest.fail("It dialled."))
+    sign_in(theirs[Workspace], "view")
+    before = our_tables()
+    pages = [response.getvalue().decode() for response in try_everything(client, theirs)]
+    assert our_tables() == before
+    assert any("secret.txt" in page for page in pages)
+    assert not any(theirs[Mailbox].secret in page for page in pages)
+
+
+def test_staff_without_permissions_see_nothing(client, theirs, sign_in):
+    sign_in(theirs[Workspace], "none")
+    assert not any(b"secret" in response.getvalue() for response in try_everything(client, theirs))
+
+
+def test_a_secret_cannot_be_searched_for(admin_client, theirs):
+    assert admin_client.get(changelist(Mailbox), {"secret__startswith": "g"}).status_code == 400

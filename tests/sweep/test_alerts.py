@@ -1,0 +1,101 @@
+import pytest
+
+from mailboxes import signals
+from tests.servers.imap import answer, eof
+from tests.servers.web import DROP
+from tests.support import ADDRESS, add_fleet, add_mailbox, advance, fresh, tick, ticks
+
+
+@pytest.fixture(autouse=True)
+def told(db, configure, slack, heard):
+    configure(NOTICE_EMAILS=["support-lead@example.com"])
+    return heard(signals.mailbox_failing), heard(signals.mailbox_recovered)
+
+
+def titles(slack):
+    return [request.json["text"].splitlines()[0] for request in slack.requests]
+
+
+FAILING, RECOVERED = "Mailtide: failing", "Mailtide: recovered"
+
+
+def test_a_wrong_password_is_announced_at_once_and_once(imap, slack, mailoutbox, told):
+    mailbox = add_mailbox(imap, password="wrong")
+    tick()
+    assert titles(slack) == [FAILING]
+    assert f"{ADDRESS}: The server rejected the password" in mailoutbox[0].body
+
+    advance(3600)
+    ticks(2)
+    mailbox.configure(password="still wrong")
+    ticks(2)
+    mailbox.configure(password=imap.PASSWORD)
+    ticks(5)
+    assert titles(slack) == [email.subject for email in mailoutbox] == [FAILING, RECOVERED]
+    assert [[call["mailbox"] for call in calls] for calls in told] == [[mailbox], [mailbox]]
+
+
+@pytest.mark.parametrize("moment", ["greeting", "LOGIN"])
+def test_other_failures_are_announced_after_fifteen_minutes(imap, slack, moment):
+    imap.faults[moment] = eof
+    add_mailbox(imap)
+    ticks(15)
+    assert titles(slack) == []
+    ticks(1)
+    assert titles(slack) == [FAILING]
+    assert ADDRESS in slack.requests[0].json["text"]
+    imap.faults.clear()
+    ticks(10)
+    assert titles(slack) == [FAILING, RECOVERED]
+
+
+@pytest.mark.parametrize("interval", [180, 1200])
+@pytest.mark.parametrize("moment", ["greeting", "LOGIN"])
+def test_a_blip_is_never_announced(imap, slack, told, configure, interval, moment):
+    configure(POLL_INTERVAL=interval)
+    imap.faults[moment] = eof
+    add_mailbox(imap)
+    ticks(1)
+    imap.faults.clear()
+    ticks(22)
+    assert (slack.requests, told) == ([], ([], []))
+
+
+@pytest.mark.parametrize("count", [3, 500])
+def test_one_servers_outage_is_one_notice(imap, slack, mailoutbox, told, count):
+    add_fleet(imap, count)
+    ticks(3)
+    imap.stop()
+    ticks(60)
+    assert titles(slack) == [FAILING]
+    imap.start()
+    ticks(40 if count == 3 else 3)
+    assert titles(slack) == [email.subject for email in mailoutbox] == [FAILING, RECOVERED]
+    assert [len(calls) for calls in told] == [count, count]
+
+
+@pytest.mark.parametrize("fault", [answer("NO Wrong password"), eof])
+def test_a_mailbox_that_outlasts_its_servers_outage_is_not_silent(imap, slack, fault):
+    [broken, *_] = add_fleet(imap, 20)
+    imap.faults = {"greeting": eof}
+    ticks(17)
+    imap.faults = {("LOGIN", broken): fault}
+    ticks(22)
+    assert sorted(titles(slack)) == [FAILING, FAILING, RECOVERED]
+    assert sum(broken in request.json["text"] for request in slack.requests) == 1
+
+
+def test_a_broken_channel_or_receiver_harms_nothing(imap, slack, mailoutbox):
+    def receiver(**arguments):
+        raise RuntimeError
+
+    slack.script = [DROP]
+    add_mailbox(imap, "wrong@example.test", password="wrong")
+    healthy = add_mailbox(imap)
+    signals.mailbox_failing.connect(receiver)
+    try:
+        ticks(4)
+    finally:
+        signals.mailbox_failing.disconnect(receiver)
+    assert (titles(slack), len(mailoutbox)) == ([FAILING, FAILING], 1)
+    assert (fresh(healthy).health.state, imap.sign_ins[ADDRESS]) == ("healthy", 2)
