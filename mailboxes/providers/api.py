@@ -113,12 +113,7 @@ class ApiSession(Session):
     ) -> requests.Response:
         def attempt() -> requests.Response:
             sent = self.headers | (headers or {}) | {"Authorization": f"Bearer {self.tokens.get()}"}
-            try:
-                return self.http.request(method, url, headers=sent, **options)
-            except KnownFailure:
-                if self.deadline.remaining:
-                    raise
-                raise TimeoutError from None  # It was we who cut the connection.
+            return self.http.request(method, url, headers=sent, **options)
 
         answer = attempt()
         if answer.status_code == HTTPStatus.UNAUTHORIZED and self.tokens.renew():

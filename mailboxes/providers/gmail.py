@@ -1,4 +1,6 @@
 import base64
+import json
+import secrets
 from collections.abc import Generator, Iterator
 from datetime import UTC, datetime
 from functools import cached_property
@@ -134,10 +136,19 @@ class GmailSession(ApiSession):
         return isinstance(error, HttpError) and error.status == 404 and bool(error.code)
 
     def send(self, raw: bytes, thread_id: str) -> None:
-        message = {"raw": base64.urlsafe_b64encode(raw).decode()}
-        if thread_id:
-            message["threadId"] = thread_id
-        self.call_once("POST", f"{self.root}/messages/send", json=message)
+        # As an upload, which takes 35 MB where a plain request takes far less.
+        boundary = secrets.token_hex(16)
+        metadata = json.dumps({"threadId": thread_id} if thread_id else {})
+        opening = (
+            f"--{boundary}\r\nContent-Type: application/json\r\n\r\n{metadata}\r\n"
+            f"--{boundary}\r\nContent-Type: message/rfc822\r\n\r\n"
+        )
+        self.call_once(
+            "POST",
+            f"{self.origin}/upload/gmail/v1/users/me/messages/send?uploadType=multipart",
+            {"Content-Type": f"multipart/related; boundary={boundary}"},
+            data=opening.encode() + raw + f"\r\n--{boundary}--".encode(),
+        )
 
     @cached_property
     def _labels(self) -> dict[str, str]:
