@@ -11,7 +11,7 @@ from tests.servers.postgres import Postgres
 BENCHMARKS = {
     benchmark.__name__: benchmark
     for benchmark in [
-        *(speed.quiet, speed.backlog, speed.deliveries, speed.scaling, speed.claims),
+        *(speed.quiet, speed.backlog, speed.deliveries, speed.scaling, speed.claims, speed.admin),
         *(fleet.fleet, fleet.stalls),
         *(chaos.chaos, chaos.skew, chaos.silence),
     ]

@@ -151,7 +151,12 @@ def skew():
         with dovecot() as server, Postgres() as postgres, Site(postgres, POLL_INTERVAL=60) as site:
             site.job("add", addresses=users(1), port=server.tls_port)
             site.job("add", addresses=users(1, "dead"), port=free_port())
-            site.start_cluster(LD_PRELOAD=str(library), FAKETIME=offset, DONT_FAKE_MONOTONIC="1")
+            site.start_cluster(
+                LD_PRELOAD=str(library),
+                FAKETIME=offset,
+                DONT_FAKE_MONOTONIC="1",
+                DJANGO_SETTINGS_MODULE="benchmarks.faked_clock",
+            )
             failed_twice = "SELECT max(poll_failures) = 2 FROM mailboxes_mailbox"
             wait_until(
                 lambda q=failed_twice: time.sleep(1) or ask(postgres, q), "ticks", timeout=200

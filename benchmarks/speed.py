@@ -122,5 +122,14 @@ def claims():
     """One claim from 100,000 due mailboxes and from 1,000,000 due deliveries, on PostgreSQL."""
     with Postgres() as postgres, Site(postgres) as site:
         site.job("add", addresses=users(100_000), port=1)
+        site.job("add", addresses=users(10, "other"), port=2)
         site.job("add_messages", count=1_000_000, state="queued")
         return site.job("claim_plans")
+
+
+def admin():
+    """Milliseconds for each page, with 10,000 mailboxes and 1,000,000 messages on PostgreSQL."""
+    with Postgres() as postgres, Site(postgres) as site:
+        site.job("add", addresses=users(10_000), port=1)
+        site.job("add_messages", count=1_000_000, state="done")
+        return site.job("time_pages")

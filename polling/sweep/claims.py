@@ -4,24 +4,24 @@ The longest-waiting go first, within three limits: each server's cap across all 
 of the threads for those likely to stall, and a turn for workspaces that a large one would bury.
 """
 
-import time
 import uuid
-from collections import Counter
-from collections.abc import Callable, Collection
+from collections import Counter, defaultdict
+from collections.abc import Collection
 from datetime import datetime, timedelta
 
 from django.db import transaction
-from django.db.models import Count, F, Q, QuerySet, Value
+from django.db.models import Count, F, OuterRef, Q, QuerySet, Subquery, Value
 from django.db.models.functions import Least
 
 from mailboxes.clock import HEAD_START, TICK, Now, database_now, from_now
-from mailboxes.models import Mailbox, Server
+from mailboxes.models import Mailbox, Server, Workspace
 from mailboxes.models.mailbox import ACTIVE, HELD_BY_SERVER
 from polling import timing
+from polling.timing import Every
 
 THREADS = 200  # They mostly wait, and the servers' caps usually bind first.
 THREADS_FOR_STALLERS = THREADS // 4
-SEARCH_REST = 1.0  # Looking past the head of the queue may read all of it, so not too often.
+SURVEY_PAUSE = 1.0  # A survey reads every workspace or every server, so not too often.
 
 LEASED = Q(lease_expires_at__gt=Now())
 LIKELY_TO_STALL = Q(poll_failure_reason="timeout") | Q(server__connect_failures__gt=0)
@@ -40,35 +40,38 @@ class Claims:
     def __init__(self, wanted: QuerySet[Mailbox], started_at: datetime) -> None:
         not_yet_polled = ~Q(claimed_at__gte=started_at) | Q(poll_requested=True)
         self.unclaimed = wanted.filter(~LEASED, not_yet_polled)
-        self._resting_until: dict[str, float] = {}
+        self._surveys: dict[str, Every] = defaultdict(lambda: Every(SURVEY_PAUSE, at_once=True))
+        self._with_work: dict[str, set[int]] = {}
         self._rounds = 0
 
     def take(self, running: Collection[Mailbox]) -> list[Mailbox]:
         self._busy = list(running)
         self._rounds += 1
         if running and self._rounds % 2:
-            self._search(self._in_other_workspaces)
+            self._lease_among(Workspace, but={mailbox.workspace_id for mailbox in running})
         head = self._head(self.unclaimed)
         if self._lease(head) < len(head):
-            while self._search(self._on_other_servers):
+            while self._lease_among(Server, but=_full_servers()):
                 pass
         return self._busy[len(running) :]
 
-    def _search(self, among: Callable[[], QuerySet[Mailbox]]) -> int:
-        if time.monotonic() < self._resting_until.get(among.__name__, 0):
+    def _lease_among(self, group: type[Workspace | Server], but: set[int]) -> int:
+        """Look past the head of the queue, to the other workspaces or servers that have work."""
+        column = str(group._meta.model_name)
+        wanted = self.unclaimed
+        if not self._room_for_stallers():
+            wanted = wanted.exclude(LIKELY_TO_STALL)
+        if self._surveys[column].has_passed():
+            # One index probe for each, where excluding the crowd would read all of it.
+            first = wanted.filter(**{column: OuterRef("pk")}).order_by("next_poll_at")
+            others = group._default_manager.exclude(pk__in=but).annotate(
+                due_at=Subquery(first.values("next_poll_at")[:1])
+            )
+            waiting = others.filter(due_at__isnull=False).order_by("due_at")
+            self._with_work[column] = set(waiting.values_list("pk", flat=True)[:THREADS])
+        if not (keys := self._with_work[column] - but):
             return 0
-        candidates = among() if self._room_for_stallers() else among().exclude(LIKELY_TO_STALL)
-        if not (head := self._head(candidates)):
-            self._resting_until[among.__name__] = time.monotonic() + SEARCH_REST
-        return self._lease(head)
-
-    def _in_other_workspaces(self) -> QuerySet[Mailbox]:
-        return self.unclaimed.exclude(workspace__in={m.workspace_id for m in self._busy})
-
-    def _on_other_servers(self) -> QuerySet[Mailbox]:
-        polls = Mailbox.objects.filter(LEASED).values("server").annotate(count=Count("pk"))
-        full = polls.filter(count__gte=F("server__max_polls")).values("server")
-        return self.unclaimed.exclude(server__in=full)
+        return self._lease(self._head(wanted.filter(**{f"{column}__in": keys})))
 
     def _head(self, among: QuerySet[Mailbox]) -> list[tuple[int, int, str]]:
         rows = among.order_by("next_poll_at").values_list("pk", "server", "poll_failure_reason")
@@ -124,3 +127,8 @@ class Claims:
 
 def _may_stall(last_reason: str, server: Server) -> bool:
     return last_reason == "timeout" or server.connect_failures > 0
+
+
+def _full_servers() -> set[int]:
+    polls = Mailbox.objects.filter(LEASED).values("server").annotate(count=Count("pk"))
+    return set(polls.filter(count__gte=F("server__max_polls")).values_list("server", flat=True))
