@@ -71,9 +71,9 @@ def add_messages(count, state):
     with connection.cursor() as cursor, transaction.atomic():
         cursor.execute(
             """INSERT INTO polling_storedmessage (digest, mailbox_id, received_at,
-                 subject, from_address, message_id, thread_id, size)
+                 subject, from_address, message_id, thread_id, size, kind)
                SELECT md5(n::text), first + n %% total, now() - n * interval '1 second',
-                 'Order ' || n, 'customer' || n || '@example.org', '', '', 20000
+                 'Order ' || n, 'customer' || n || '@example.org', '', '', 20000, 'message'
                FROM generate_series(1, %s) n,
                  (SELECT min(id) AS first, count(*) AS total FROM mailboxes_mailbox) fleet""",
             [count],

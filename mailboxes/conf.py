@@ -37,6 +37,7 @@ class HandlerSettings(Section):
     function: str
     mailboxes: list[Annotated[str, AfterValidator(str.lower)]] | None = None
     workspaces: list[str] | None = None
+    kinds: list[str] | None = None
 
     @model_validator(mode="before")
     @classmethod

@@ -2,6 +2,7 @@
 
 import base64
 import json
+from dataclasses import asdict
 from http import HTTPStatus
 from typing import Any
 
@@ -21,7 +22,7 @@ from polling.posting import post_json
 TIMEOUT = 30
 FIELDS = (
     "id mailbox_id workspace_id received_at attempt subject from_address to cc reply_to date "
-    "message_id in_reply_to references text html"
+    "message_id in_reply_to references text html kind"
 ).split()
 
 
@@ -65,5 +66,6 @@ def _data(message: Message) -> dict[str, Any]:
     return {name: getattr(message, name) for name in FIELDS} | {
         "mailbox": mailbox.address,
         "workspace": mailbox.workspace.slug,
+        "bounce": message.bounce and asdict(message.bounce),
         "attachments": attachments,
     }

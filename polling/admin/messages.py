@@ -16,12 +16,13 @@ from polling.models import Body, StoredMessage
 @admin.register(StoredMessage)
 class MessageAdmin(RecordAdmin):
     workspace_path = "mailbox__workspace"
-    list_display = ["title", "from_address", "mailbox", "received_at"]
+    list_display = ["title", "from_address", "mailbox", "kind", "received_at"]
+    list_filter = ["kind"]
     list_select_related = ["mailbox"]
     ordering = ["-received_at"]
     sortable_by = ["received_at"]
     search_fields = ["subject", "from_address"]
-    fields = ["from_address", "mailbox", "received_at", "digest"]
+    fields = ["from_address", "mailbox", "received_at", "kind", "digest"]
 
     @admin.display(description="Subject")
     def title(self, message: StoredMessage) -> str:

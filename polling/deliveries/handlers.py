@@ -31,6 +31,7 @@ def handlers_for(mailbox: Mailbox, message: StoredMessage) -> list[str]:
         for name, limits in get_settings().HANDLERS.items()
         if (limits.mailboxes is None or mailbox.address in limits.mailboxes)
         and (limits.workspaces is None or mailbox.workspace.slug in limits.workspaces)
+        and (limits.kinds is None or message.kind in limits.kinds)
     ]
 
 
@@ -40,6 +41,7 @@ def within_limits(name: str) -> Q:
     wanted = {
         "mailbox__address__in": limits.mailboxes,
         "mailbox__workspace__slug__in": limits.workspaces,
+        "kind__in": limits.kinds,
     }
     return Q(**{lookup: values for lookup, values in wanted.items() if values is not None})
 

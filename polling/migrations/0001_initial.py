@@ -28,6 +28,21 @@ class Migration(migrations.Migration):
                     models.CharField(blank=True, max_length=255, verbose_name="Message-ID"),
                 ),
                 ("thread_id", models.CharField(blank=True, max_length=255)),
+                (
+                    "kind",
+                    models.CharField(
+                        choices=[
+                            ("message", "Message"),
+                            ("reply", "Reply"),
+                            ("auto_reply", "Auto-reply"),
+                            ("bounce", "Bounce"),
+                            ("complaint", "Complaint"),
+                            ("delivered", "Delivered"),
+                        ],
+                        default="message",
+                        max_length=20,
+                    ),
+                ),
                 ("size", models.PositiveIntegerField()),
                 (
                     "mailbox",

@@ -8,6 +8,7 @@ from django.db import models
 from django.utils.text import Truncator
 
 from mailboxes.models import Mailbox
+from polling.kinds import KINDS
 
 
 class StoredMessage(models.Model):
@@ -20,6 +21,11 @@ class StoredMessage(models.Model):
     from_address = models.CharField("from", max_length=255, blank=True)
     message_id = models.CharField("Message-ID", max_length=255, blank=True)
     thread_id = models.CharField(max_length=255, blank=True)
+    kind = models.CharField(
+        max_length=20,
+        choices=[(kind, kind.replace("_", "-").capitalize()) for kind in KINDS],
+        default="message",
+    )
     size = models.PositiveIntegerField()
 
     class Meta:

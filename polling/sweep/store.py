@@ -13,6 +13,7 @@ from mailboxes.models import Mailbox
 from mailboxes.providers.base import Mail, Missed
 from polling import mime
 from polling.deliveries.handlers import handlers_for
+from polling.kinds import kind_of
 from polling.models import Body, Cursor, Delivery, Place, StoredMessage
 from polling.models.place import Position
 
@@ -62,7 +63,8 @@ def _describe(mailbox: Mailbox, mail: Mail, now: datetime) -> StoredMessage:
     digest = hashlib.sha256(f"{mailbox.pk}\0{mail.permanent_id}\0".encode())
     if not mail.permanent_id:
         digest.update(mail.raw)
-    summary = mime.summarize(mail.raw)
+    headers = mime.read_headers(mail.raw)
+    summary = mime.summarize(mail.raw, headers)
     plausible = mail.received_at and 1970 <= mail.received_at.year < 9000
     return StoredMessage(
         digest=digest.hexdigest(),
@@ -72,6 +74,7 @@ def _describe(mailbox: Mailbox, mail: Mail, now: datetime) -> StoredMessage:
         from_address=summary.from_address[:255],
         message_id=summary.message_id[:255],
         thread_id=mail.thread_id[:255],
+        kind=kind_of(mail.raw, headers),
         size=len(mail.raw),
     )
 
