@@ -1,7 +1,7 @@
 """The `MAILTIDE` setting, typed and with its defaults. All times are in seconds."""
 
 from functools import cache
-from typing import Annotated, Any
+from typing import Annotated, Any, Self
 
 from django.conf import settings
 from django.core.exceptions import ImproperlyConfigured
@@ -27,6 +27,7 @@ DAY = 24 * HOUR
 
 Seconds = Annotated[float, Field(gt=0, le=3650 * DAY)]
 HttpsUrl = Annotated[HttpUrl, UrlConstraints(allowed_schemes=["https"])]
+Label = Annotated[str, Field(pattern=r"^[\w -]{1,50}$")]
 
 
 class Section(BaseModel):
@@ -61,11 +62,43 @@ class MicrosoftSettings(Section):
     API_URL: HttpsUrl = HttpUrl("https://graph.microsoft.com")
 
 
+class Category(Section):
+    description: str
+    reasons: dict[Label, str] = {}
+
+    @model_validator(mode="before")
+    @classmethod
+    def accept_bare_description(cls, value: Any) -> Any:
+        return {"description": value} if isinstance(value, str) else value
+
+
+class TriageSettings(Section):
+    MODEL: str = Field(min_length=1, max_length=200)
+    BASE_URL: HttpUrl = HttpUrl("https://api.openai.com/v1")
+    API_KEY: str = Field(default="", repr=False)
+    CATEGORIES: dict[Label, Category] = Field(min_length=1)
+    ROUTES: dict[str, str] = {}
+    MIN_CONFIDENCE: float = Field(default=0.7, ge=0, le=1)
+    DAILY_LIMIT: PositiveInt = 1000
+
+    @model_validator(mode="after")
+    def labels_agree(self) -> Self:
+        labels = list(self.CATEGORIES)
+        for name, category in self.CATEGORIES.items():
+            labels += [f"{name}.{reason}" for reason in category.reasons]
+        if any("none" in label.split(".") for label in labels):
+            raise ValueError("'none' is what the model answers when nothing fits; rename yours")
+        if unknown := self.ROUTES.keys() - set(labels):
+            raise ValueError(f"the route {unknown.pop()!r} is not one of {', '.join(labels)}")
+        return self
+
+
 class Settings(Section):
     HANDLERS: dict[Annotated[str, Field(min_length=1, max_length=100)], HandlerSettings] = {}
     HANDLER_TIMEOUT: Seconds = 60
     UNHANDLED_TIMEOUT: Seconds = 14 * DAY
     BODY_RETENTION: Seconds | None = 30 * DAY
+    TRIAGE: TriageSettings | None = None
 
     POLL_INTERVAL: Seconds = 180
     POLL_TIMEOUT: Seconds = 60

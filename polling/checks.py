@@ -1,14 +1,18 @@
 import inspect
+from collections.abc import Iterator
+from contextlib import suppress
+from importlib.util import find_spec
 from typing import Any
 
 from django.conf import settings
 from django.core.checks import CheckMessage, Error, Warning
+from django.utils.module_loading import import_string
 from django_q.conf import Conf
 from standardwebhooks import Webhook
 
 from mailboxes.conf import find_problems, get_settings
-from polling import webhook
-from polling.deliveries.handlers import load_handler
+from polling.kinds import KINDS
+from polling.triage import triage_handlers
 
 
 def check_cluster(**kwargs: Any) -> list[CheckMessage]:
@@ -25,40 +29,51 @@ def check_cluster(**kwargs: Any) -> list[CheckMessage]:
     return []
 
 
-def check_handlers(**kwargs: Any) -> list[CheckMessage]:
+def check_handlers(**kwargs: Any) -> Iterator[CheckMessage]:
     if find_problems():
-        return []  # `mailboxes` reports these.
-    problems: list[CheckMessage] = []
-    for name in get_settings().HANDLERS:
-        try:
-            handler = load_handler(name)
-            inspect.signature(handler).bind("message")
-        except Exception as error:
-            problems.append(
-                Error(
-                    f"The handler {name!r} cannot be used: {type(error).__name__}: {error}",
-                    hint="Give the dotted path of a function that takes one argument, the message.",
-                    id="polling.E003",
-                )
-            )
-        else:
-            if handler is webhook.post:
-                problems += _check_webhook()
-    return problems
+        return  # `mailboxes` reports these.
+    for name, handler in get_settings().HANDLERS.items():
+        yield from _check_function(f"handler {name!r}", handler.function, ["message"])
+        if unknown := set(handler.kinds or []) - set(KINDS):
+            problem = f"The handler {name!r} is limited to the unknown kind {unknown.pop()!r}."
+            yield Error(problem, hint=f"The kinds are {', '.join(KINDS)}.", id="polling.E003")
+        if handler.function == "polling.webhook.post":
+            yield from _check_webhook()
+    if triage_handlers():
+        yield from _check_triage()
 
 
-def _check_webhook() -> list[CheckMessage]:
+def _check_function(role: str, path: str, arguments: list[str]) -> Iterator[CheckMessage]:
     try:
-        Webhook(get_settings().WEBHOOK_SECRET)
-    except Exception:
-        pass
-    else:
-        if get_settings().WEBHOOK_URL and len(get_settings().WEBHOOK_SECRET) >= 32:
-            return []
-    return [
-        Error(
-            "The webhook handler needs MAILTIDE['WEBHOOK_URL'] and MAILTIDE['WEBHOOK_SECRET'].",
-            hint="The secret is 'whsec_' and then the output of `openssl rand -base64 32`.",
-            id="polling.E004",
+        inspect.signature(import_string(path)).bind(*arguments)
+    except Exception as error:
+        yield Error(
+            f"The {role} cannot be used: {type(error).__name__}: {error}",
+            hint=f"Give the dotted path of a function that takes ({', '.join(arguments)}).",
+            id="polling.E003",
         )
-    ]
+
+
+def _check_webhook() -> Iterator[CheckMessage]:
+    secret = get_settings().WEBHOOK_SECRET
+    with suppress(Exception):
+        if get_settings().WEBHOOK_URL and len(secret) >= 32 and Webhook(secret):
+            return
+    yield Error(
+        "The webhook handler needs MAILTIDE['WEBHOOK_URL'] and MAILTIDE['WEBHOOK_SECRET'].",
+        hint="The secret is 'whsec_' and then the output of `openssl rand -base64 32`.",
+        id="polling.E004",
+    )
+
+
+def _check_triage() -> Iterator[CheckMessage]:
+    triage = get_settings().TRIAGE
+    if triage is None or not find_spec("openai"):
+        yield Error(
+            "The triage handler needs MAILTIDE['TRIAGE'] and the openai package.",
+            hint="Install the 'triage' extra, and set MODEL and CATEGORIES under TRIAGE.",
+            id="polling.E005",
+        )
+        return
+    for label, path in triage.ROUTES.items():
+        yield from _check_function(f"route {label!r}", path, ["message", "verdict"])

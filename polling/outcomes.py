@@ -17,5 +17,9 @@ class RetryLater(Exception):
         self.wait = DEFAULT_WAIT if wait is None else min(max(wait, SHORTEST_WAIT), LONGEST_WAIT)
 
 
+class Postponed(RetryLater):
+    """Private. The handler could not even look at the message, so it is not "unhandled"."""
+
+
 class GiveUp(Exception):
     """Never. The delivery is a dead letter at once."""

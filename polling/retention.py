@@ -9,7 +9,17 @@ from django.db.models import Exists, OuterRef
 from mailboxes.clock import from_now
 from mailboxes.conf import get_settings
 from mailboxes.models import Mailbox
-from polling.models import Activity, Body, Cursor, Delivery, Notice, Place, StoredMessage, Sweep
+from polling.models import (
+    Activity,
+    Body,
+    Cursor,
+    Delivery,
+    Notice,
+    Place,
+    StoredMessage,
+    Sweep,
+    Verdict,
+)
 from polling.models.delivery import FINISHED
 
 SWEEPS_KEPT = timedelta(days=7)
@@ -45,7 +55,7 @@ def erase(instance: Mailbox, **kwargs: Any) -> None:
     # A poll that is storing holds this lock, and one that comes later finds the mailbox gone.
     Mailbox.objects.filter(pk=instance.pk).select_for_update(no_key=True).exists()
     # Deliveries go first, which waits for any worker that is recording an outcome.
-    for model in (Delivery, Notice, Place, Cursor):
+    for model in (Delivery, Notice, Place, Cursor, Verdict):
         model.objects.filter(mailbox=instance).delete()
     Body.objects.filter(message__mailbox=instance).only("pk").delete()
     StoredMessage.objects.filter(mailbox=instance).delete()

@@ -2,5 +2,7 @@
 
 from django.dispatch import Signal
 
+__all__ = ["delivery_dead", "message_unhandled"]
+
 message_unhandled = Signal()
 delivery_dead = Signal()

@@ -19,6 +19,8 @@ from polling.message import Message
 from polling.outcomes import GiveUp
 from polling.posting import post_json
 
+__all__ = ["post"]
+
 TIMEOUT = 30
 FIELDS = (
     "id mailbox_id workspace_id received_at attempt subject from_address to cc reply_to date "

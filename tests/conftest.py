@@ -13,6 +13,7 @@ from django.db import connection
 from tests import handlers
 from tests.servers.dovecot import Dovecot
 from tests.servers.imap import ScriptedImap
+from tests.servers.model import Model
 from tests.servers.web import WebServer
 
 CHECKOUT = Path(__file__).resolve().parent.parent
@@ -50,6 +51,12 @@ def web():
 def slack(configure):
     with contextlib.closing(WebServer()) as server:
         configure(SLACK_API_URL=f"{server.url}/services/slack-secret")
+        yield server
+
+
+@pytest.fixture
+def model():
+    with contextlib.closing(Model()) as server:
         yield server
 
 

@@ -68,7 +68,8 @@ class RecordAdmin(ScopedAdmin):
     list_per_page = 50
 
     def changelist_view(self, request: HttpRequest, extra_context: Any = None) -> Any:
-        return super().changelist_view(request, {"title": capfirst(self.opts.verbose_name_plural)})
+        title = capfirst(self.opts.verbose_name_plural)  # Not "Select … to change".
+        return super().changelist_view(request, {"title": title, **(extra_context or {})})
 
     def has_add_permission(self, request: HttpRequest) -> bool:
         return False

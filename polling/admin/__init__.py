@@ -1,3 +1,3 @@
-from polling.admin import deliveries, mailbox_panel, messages, skipped, sweeps
+from polling.admin import deliveries, mailbox_panel, messages, skipped, sweeps, verdicts
 
-__all__ = ["deliveries", "mailbox_panel", "messages", "skipped", "sweeps"]
+__all__ = ["deliveries", "mailbox_panel", "messages", "skipped", "sweeps", "verdicts"]

@@ -3,11 +3,11 @@ from typing import Any
 from django.contrib import admin, messages
 from django.db.models import Q, QuerySet
 from django.http import HttpRequest
-from django.urls import reverse
 from django.utils.html import format_html
 
 from mailboxes.admin.scope import RecordAdmin
 from mailboxes.conf import get_settings
+from polling.admin.messages import message_link
 from polling.models import Delivery
 from polling.models.delivery import OPEN, DeliveryQuerySet, State
 from polling.tasks import request_deliveries_soon
@@ -53,8 +53,7 @@ class DeliveryAdmin(RecordAdmin):
 
     @admin.display(description="Message")
     def mail(self, delivery: Delivery) -> str:
-        url = reverse("admin:polling_storedmessage_change", args=[delivery.message_id])
-        return format_html('<a href="{}">{}</a>', url, delivery.message)
+        return message_link(delivery.message)
 
     @admin.display(description="State")
     def outcome(self, delivery: Delivery) -> str:

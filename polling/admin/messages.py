@@ -5,12 +5,18 @@ from django.contrib import admin
 from django.core.exceptions import PermissionDenied
 from django.http import FileResponse, Http404, HttpRequest
 from django.shortcuts import get_object_or_404
-from django.urls import path
+from django.urls import path, reverse
+from django.utils.html import format_html
 
 from mailboxes.admin.scope import RecordAdmin
 from polling import mime
 from polling.admin.html_mail import sandboxed_document
 from polling.models import Body, StoredMessage
+
+
+def message_link(message: StoredMessage) -> str:
+    url = reverse("admin:polling_storedmessage_change", args=[message.pk])
+    return format_html('<a href="{}">{}</a>', url, message)
 
 
 @admin.register(StoredMessage)

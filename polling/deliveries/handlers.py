@@ -7,7 +7,6 @@ import threading
 import time
 from collections.abc import Awaitable, Callable, Iterator
 from contextlib import contextmanager
-from typing import Any
 
 from asgiref.sync import async_to_sync
 from django.db.models import Q
@@ -17,8 +16,6 @@ from mailboxes.conf import get_settings
 from mailboxes.models import Mailbox
 from polling.message import Message
 from polling.models import StoredMessage
-
-Handler = Callable[[Message], Any]
 
 
 class HandlerTimeout(BaseException):
@@ -46,18 +43,13 @@ def within_limits(name: str) -> Q:
     return Q(**{lookup: values for lookup, values in wanted.items() if values is not None})
 
 
-def load_handler(name: str) -> Handler:
-    handler: Handler = import_string(get_settings().HANDLERS[name].function)
-    return handler
-
-
 def call_handler(name: str, message: Message) -> None:
     with _time_limit(get_settings().HANDLER_TIMEOUT):
-        call(load_handler(name), message)
+        call(import_string(get_settings().HANDLERS[name].function), message)
 
 
-def call(handler: Handler, message: Message) -> None:
-    result = handler(message)
+def call(handler: Callable[..., object], *arguments: object) -> None:
+    result = handler(*arguments)
     if inspect.isawaitable(result):
         result = async_to_sync(_await)(result)
     if result is not None:

@@ -20,7 +20,7 @@ from polling.message import Message
 from polling.models import Delivery, StoredMessage
 from polling.models.delivery import MAX_ATTEMPTS, Death, State
 from polling.notices import outbox
-from polling.outcomes import GiveUp, RetryLater
+from polling.outcomes import GiveUp, Postponed, RetryLater
 
 logger = logging.getLogger(__name__)
 
@@ -66,6 +66,9 @@ def _deliver(delivery: Delivery, message: Message) -> State:
         except BaseException:
             drop_broken_connection()
             raise
+    except Postponed as later:
+        delivery.record_postponed(later.wait, str(later))
+        return State.QUEUED
     except RetryLater as later:
         return _leave_unhandled(delivery, message, later)
     except GiveUp as verdict:

@@ -59,6 +59,23 @@ class Migration(migrations.Migration):
             },
         ),
         migrations.CreateModel(
+            name="ModelEndpoint",
+            fields=[
+                (
+                    "id",
+                    models.BigAutoField(
+                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
+                    ),
+                ),
+                ("day", models.DateField(null=True)),
+                ("calls", models.PositiveIntegerField(default=0)),
+                ("capped_on", models.DateField(null=True)),
+                ("failures", models.PositiveIntegerField(default=0)),
+                ("retry_after", models.DateTimeField(null=True)),
+                ("problem", models.CharField(blank=True, max_length=100)),
+            ],
+        ),
+        migrations.CreateModel(
             name="Sweep",
             fields=[
                 (
@@ -292,6 +309,41 @@ class Migration(migrations.Migration):
             options={
                 "verbose_name_plural": "deliveries",
             },
+        ),
+        migrations.CreateModel(
+            name="Verdict",
+            fields=[
+                (
+                    "id",
+                    models.BigAutoField(
+                        auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
+                    ),
+                ),
+                ("question", models.CharField(max_length=16)),
+                ("model", models.CharField(max_length=200)),
+                ("category", models.CharField(blank=True, max_length=50)),
+                ("reason", models.CharField(blank=True, max_length=50)),
+                ("confidence", models.FloatField(default=0)),
+                ("bad_answers", models.PositiveIntegerField(default=0)),
+                ("input_tokens", models.PositiveIntegerField(default=0)),
+                ("output_tokens", models.PositiveIntegerField(default=0)),
+                (
+                    "mailbox",
+                    models.ForeignKey(
+                        on_delete=django.db.models.deletion.DO_NOTHING,
+                        related_name="+",
+                        to="mailboxes.mailbox",
+                    ),
+                ),
+                (
+                    "message",
+                    models.OneToOneField(
+                        on_delete=django.db.models.deletion.DO_NOTHING,
+                        related_name="verdict",
+                        to="polling.storedmessage",
+                    ),
+                ),
+            ],
         ),
         migrations.CreateModel(
             name="Activity",

@@ -1,8 +1,21 @@
 from polling.models.activity import Activity
 from polling.models.delivery import Delivery
 from polling.models.message import Body, StoredMessage
+from polling.models.model_endpoint import ModelEndpoint
 from polling.models.notice import Notice
 from polling.models.place import Cursor, Place
 from polling.models.sweep import Sweep
+from polling.models.verdict import Verdict
 
-__all__ = ["Activity", "Body", "Cursor", "Delivery", "Notice", "Place", "StoredMessage", "Sweep"]
+__all__ = [
+    "Activity",
+    "Body",
+    "Cursor",
+    "Delivery",
+    "ModelEndpoint",
+    "Notice",
+    "Place",
+    "StoredMessage",
+    "Sweep",
+    "Verdict",
+]

@@ -2,6 +2,7 @@
 
 import random
 import uuid
+from collections import defaultdict
 from datetime import timedelta
 from typing import Any
 
@@ -52,8 +53,13 @@ CLAIM = """
         WHERE workspace_id = %s AND mailbox_id >= %s AND due_at <= %s AND handler IN ({handlers})
         ORDER BY mailbox_id, due_at LIMIT 1 {lock}
     )
-    RETURNING *
+    RETURNING * {no_flush}
 """
+CLAIM_ON_POSTGRESQL = {
+    "lock": "FOR UPDATE SKIP LOCKED",
+    # A claim need not wait for the disk: if the database crashes, its delivery is only run again.
+    "no_flush": ", set_config('synchronous_commit', 'off', true)",
+}
 
 
 class DeliveryQuerySet(models.QuerySet["Delivery"]):
@@ -68,10 +74,8 @@ class DeliveryQuerySet(models.QuerySet["Delivery"]):
             database_now(),
             timing.delivery_lease(),
         )
-        sql = CLAIM.format(
-            handlers=", ".join(["%s"] * len(handlers)) or "NULL",
-            lock="FOR UPDATE SKIP LOCKED" if connection.features.has_select_for_update else "",
-        )
+        dialect = defaultdict(str, CLAIM_ON_POSTGRESQL if connection.vendor == "postgresql" else {})
+        sql = CLAIM.format_map(dialect | {"handlers": ", ".join(["%s"] * len(handlers)) or "NULL"})
         values = [uuid.uuid4().hex, now + lease, workspace_id, first_mailbox_id, now, *handlers]
         for delivery in self.raw(sql, values):
             if (delay := delivery._retry_delay()) > lease:
@@ -175,6 +179,11 @@ class Delivery(models.Model):
             attempts=F("attempts") - 1,
             waiting_since=Coalesce("waiting_since", Now()),
             note=note,
+        )
+
+    def record_postponed(self, wait: timedelta, note: str) -> bool:
+        return self._end_attempt(
+            state=State.QUEUED, due_at=from_now(wait), attempts=F("attempts") - 1, note=note
         )
 
     def record_error(self, note: str, hint: float | None = None) -> bool:

@@ -2,6 +2,7 @@
 
 from mailboxes.clock import Now
 from mailboxes.models import Mailbox
+from mailboxes.text import printable
 from polling.models import Delivery, Notice, StoredMessage
 from polling.models.delivery import Death
 from polling.notices.channels import configured_channels
@@ -15,9 +16,22 @@ def delivery_dead(delivery: Delivery, death: Death) -> None:
     _about_delivery(Notice.Topic.DEAD, delivery, str(death.label))
 
 
+def model_failing(problem: str) -> None:
+    add(Notice.Topic.FAILING, f"The triage model {problem}. Mail waits for it. Check TRIAGE.")
+
+
+def model_recovered() -> None:
+    add(Notice.Topic.RECOVERED, "The triage model is answering again.")
+
+
+def model_capped() -> None:
+    add(
+        Notice.Topic.UNHANDLED, "Triage has reached its DAILY_LIMIT. Mail waits until midnight UTC."
+    )
+
+
 def add(topic: str, line: str, mailbox: Mailbox | None = None) -> None:
-    # One line each, so that mail text cannot pose as another notice.
-    line = "".join(character if character.isprintable() else " " for character in line)
+    line = printable(line)
     for channel in configured_channels():
         Notice.objects.create(
             channel=channel, topic=topic, line=line, mailbox=mailbox, created_at=Now(), due_at=Now()

@@ -9,7 +9,7 @@ from django.urls import reverse
 
 from mailboxes.models import Mailbox, Server, Workspace
 from mailboxes.testing import make_mailbox
-from polling.models import Activity, Place, Sweep
+from polling.models import Activity, Place, Sweep, Verdict
 from tests.factories import DeliveryFactory, WorkspaceFactory
 from tests.support import database_text, mail
 
@@ -28,7 +28,8 @@ def populate(word):
     mailbox.reset_backoff(by=word)
     Activity.add({workspace.pk: (7777 if word == "secret" else 1, 0, 0)})
     sweep = Sweep.objects.create(started_at=mailbox.created_at, polled=7777)
-    rows = [workspace, mailbox, mailbox.server, delivery, delivery.message, place, sweep]
+    verdict = Verdict.objects.create(message=delivery.message, mailbox=mailbox, category=word)
+    rows = [verdict, workspace, mailbox, mailbox.server, delivery, delivery.message, place, sweep]
     return {type(row): row for row in rows}
 
 

@@ -33,6 +33,7 @@ def test_the_reference_library_accepts_every_try_under_one_id(web, delivery, con
     assert {r.headers["webhook-id"] for r in web.requests} == {f"msg_{delivery.message.digest}"}
     data = events[2]["data"]
     assert (data["subject"], data["mailbox"]) == ("Grüße", delivery.mailbox.address)
+    assert (data["kind"], data["bounce"]) == ("message", None)
     assert base64.b64decode(data["attachments"][0]["content"]) == b"a,b\r\n"
 
 

@@ -14,7 +14,7 @@ from polling.deliveries.run import deliver_due
 from polling.housekeeping import keep_house
 from polling.management.stopping import stop_on_signal
 from polling.management.tables import DELIVERIES, describe, print_table
-from polling.models.delivery import State
+from polling.models.delivery import OPEN, State
 from polling.sweep.run import Result, SweepRun
 
 ROWS_SHOWN = 30
@@ -94,7 +94,7 @@ def build_report(
         "backing_off": chosen.backing_off().count(),
         "deliveries": {
             "done": outcomes[State.DONE],
-            "waiting": outcomes[State.WAITING] + outcomes[State.RETRYING],
+            "waiting": sum(outcomes[state] for state in OPEN),
             "dead": outcomes[State.DEAD],
         },
         "mailboxes": rows,
