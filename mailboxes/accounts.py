@@ -1,6 +1,7 @@
 """From a mailbox's row to the plain values that providers take."""
 
 import operator
+from dataclasses import replace
 
 from mailboxes.credentials.tokens import InDatabase, StoredTokens
 from mailboxes.deadline import Deadline
@@ -28,4 +29,11 @@ def account_of(
         password=decrypt(mailbox.secret) if has_password else "",
         tokens=None if has_password else tokens,
         is_own=mailbox.auth == Mailbox.Auth.MICROSOFT and not mailbox.is_shared,
+    )
+
+
+def for_smtp(account: Account, mailbox: Mailbox) -> Account:
+    assert mailbox.smtp_port  # It is saved with the host.
+    return replace(
+        account, host=mailbox.smtp_host, port=mailbox.smtp_port, security=mailbox.smtp_security
     )

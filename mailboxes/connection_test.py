@@ -5,7 +5,7 @@ from contextlib import closing
 from dataclasses import dataclass
 
 from mailboxes import network
-from mailboxes.accounts import account_of
+from mailboxes.accounts import account_of, for_smtp
 from mailboxes.classifier import causes, classify
 from mailboxes.conf import get_settings
 from mailboxes.deadline import Deadline
@@ -13,8 +13,10 @@ from mailboxes.errors import ServerError
 from mailboxes.models import Mailbox
 from mailboxes.providers import open_session
 from mailboxes.providers.base import Account
+from mailboxes.providers.smtp import SmtpSession
+from mailboxes.text import printable
 
-STEPS = ["resolve", "connect", "sign in", "list folders"]
+STEPS = ["resolve", "connect", "sign in", "list folders", "sign in to SMTP"]
 TIMEOUT = 25  # A web request may be waiting for the answer.
 
 
@@ -43,8 +45,10 @@ def run_connection_test(mailbox: Mailbox) -> ConnectionTest:
     try:
         with Deadline(min(TIMEOUT, get_settings().POLL_TIMEOUT)) as deadline:
             account = account_of(mailbox, deadline, cache_tokens=False)
-            for name, (ok, detail) in zip(STEPS, _attempt(mailbox, account, deadline), strict=True):
-                steps.append(Step(name, ok, _printable(detail)))
+            for name, (ok, detail) in zip(
+                STEPS, _attempt(mailbox, account, deadline), strict=False
+            ):
+                steps.append(Step(name, ok, printable(detail)))
     except Exception as error:
         name = STEPS[len(steps)] if account else "read credentials"
         steps.append(Step(name, False, f"{classify(error)}{_server_words(error, account)}"))
@@ -63,10 +67,15 @@ def _attempt(mailbox: Mailbox, account: Account, deadline: Deadline) -> Iterator
     known = {name.casefold() for name in folders}
     missing = [name for name in mailbox.folders if name.casefold() not in known]
     listing = ", ".join(folders)
-    yield (
-        not missing,
-        f"Not found: {', '.join(missing)}. There are: {listing}" if missing else listing,
-    )
+    if missing:
+        yield False, f"Not found: {', '.join(missing)}. There are: {listing}"
+        return
+    yield True, listing
+    if mailbox.smtp_host:
+        with SmtpSession(for_smtp(account, mailbox), deadline) as smtp:
+            smtp.connect()
+            smtp.sign_in()
+        yield True, f"{mailbox.smtp_host}, port {mailbox.smtp_port}"
 
 
 def _server_words(error: Exception, account: Account | None) -> str:
@@ -75,9 +84,5 @@ def _server_words(error: Exception, account: Account | None) -> str:
             words = link.words
             if account and account.password:
                 words = words.replace(account.password, "***")  # Some servers quote the command.
-            return f" The server said: {_printable(words[:500])}"
+            return f" The server said: {printable(words[:500])}"
     return ""
-
-
-def _printable(text: str) -> str:
-    return "".join(character if character.isprintable() else " " for character in text)

@@ -1,11 +1,10 @@
 """Sending one message from one mailbox. Poll backoff is neither read nor written here."""
 
 import logging
-from dataclasses import replace
 
 from django.core.mail import EmailMessage
 
-from mailboxes.accounts import account_of
+from mailboxes.accounts import account_of, for_smtp
 from mailboxes.classifier import causes, classify
 from mailboxes.deadline import Deadline
 from mailboxes.errors import (
@@ -118,14 +117,7 @@ class _Transfer:
         return failure
 
     def _over_smtp(self) -> None:
-        mailbox = self.mailbox
-        assert mailbox.smtp_port  # It is saved with the host.
-        account = replace(
-            account_of(mailbox, self.deadline),
-            host=mailbox.smtp_host,
-            port=mailbox.smtp_port,
-            security=mailbox.smtp_security,
-        )
+        account = for_smtp(account_of(self.mailbox, self.deadline), self.mailbox)
         with SmtpSession(account, self.deadline) as session:
             session.connect()
             session.sign_in()

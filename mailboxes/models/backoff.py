@@ -13,7 +13,7 @@ from mailboxes import hints
 from mailboxes.classifier import Failure
 from mailboxes.clock import TICK, Now, from_now
 from mailboxes.conf import get_settings
-from mailboxes.models.event import KEPT_PER_MAILBOX, MailboxEvent
+from mailboxes.models.event import MailboxEvent
 from mailboxes.models.workspace import Workspace
 from mailboxes.reasons import FailureClass
 
@@ -29,6 +29,9 @@ NO_BACKOFF = {
     "poll_fault": "",
     "poll_failing_since": None,
 }
+POLL_NOW = {**NO_WAIT, "next_poll_at": Now(), "poll_requested": True}
+# Forgets all failures, and those of any poll under way, which keeps its lease.
+AFRESH = {**NO_BACKOFF, **POLL_NOW, "generation": F("generation") + 1}
 
 
 class Backoff(models.Model):
@@ -121,20 +124,10 @@ class Backoff(models.Model):
         self.pinned().update(**NO_LEASE)
 
     def add_event(self, kind: str, *, reason: str = "", by: object = None) -> None:
-        events = MailboxEvent.objects.filter(mailbox_id=self.pk)
         with transaction.atomic():
             # The lock keeps the mailbox from being deleted under the new row.
             if self._row().select_for_update(no_key=True).exists():
-                actor = str(by or "")[:254]
-                events.create(mailbox_id=self.pk, kind=kind, reason=reason, actor=actor, at=Now())
-                events.exclude(pk__in=events.values("pk")[:KEPT_PER_MAILBOX]).delete()
-
-    def _start_afresh(self, **also: Any) -> None:
-        """Forget all failures, and those of any poll under way, which keeps its lease."""
-        self._request_poll(**NO_BACKOFF | also, generation=F("generation") + 1)
-
-    def _request_poll(self, **also: Any) -> None:
-        self._update(**NO_WAIT | also, next_poll_at=Now(), poll_requested=True)
+                MailboxEvent.objects.add([self.pk], kind, reason=reason, by=by)
 
     def _update(self, **changes: Any) -> None:
         self._row().update(**changes)

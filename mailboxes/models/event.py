@@ -1,8 +1,22 @@
 from django.db import models
+from django.db.models import Count
 
+from mailboxes.clock import database_now
 from mailboxes.reasons import REASONS
 
 KEPT_PER_MAILBOX = 50
+
+
+class EventManager(models.Manager["MailboxEvent"]):
+    def add(
+        self, mailbox_ids: list[int], kind: str, *, reason: str = "", by: object = None
+    ) -> None:
+        line = {"kind": kind, "reason": reason, "actor": str(by or "")[:254], "at": database_now()}
+        self.bulk_create(MailboxEvent(mailbox_id=key, **line) for key in mailbox_ids)
+        lengths = self.filter(mailbox__in=mailbox_ids).values("mailbox").annotate(lines=Count("pk"))
+        for key in lengths.filter(lines__gt=KEPT_PER_MAILBOX).values_list("mailbox", flat=True):
+            timeline = self.filter(mailbox=key)
+            timeline.exclude(pk__in=timeline.values("pk")[:KEPT_PER_MAILBOX]).delete()
 
 
 class MailboxEvent(models.Model):
@@ -21,6 +35,8 @@ class MailboxEvent(models.Model):
     reason = models.CharField(max_length=40, blank=True)
     actor = models.CharField(max_length=254, blank=True)
     at = models.DateTimeField()
+
+    objects = EventManager()
 
     class Meta:
         ordering = ["-pk"]

@@ -7,7 +7,7 @@ from django.db.models import Q, functions
 
 from mailboxes import signals
 from mailboxes.clock import Now
-from mailboxes.models.backoff import Backoff
+from mailboxes.models.backoff import AFRESH, POLL_NOW, Backoff
 from mailboxes.models.event import MailboxEvent
 from mailboxes.models.server import Security, Server
 from mailboxes.models.workspace import Workspace
@@ -175,21 +175,21 @@ class Mailbox(Backoff):
         self.add_event(MailboxEvent.Kind.PAUSED, by=by)
 
     def resume(self, *, by: object = None) -> None:
-        self._start_afresh(status=self.Status.ACTIVE)
+        self._request_poll(**AFRESH, status=self.Status.ACTIVE)
         self.add_event(MailboxEvent.Kind.RESUMED, by=by)
 
     def reset_backoff(self, *, by: object = None) -> None:
-        self._start_afresh()
+        self._request_poll(**AFRESH)
         self.add_event(MailboxEvent.Kind.RESET, by=by)
 
     def record_reconfigured(self, *, by: object = None) -> None:
-        self._start_afresh()
+        self._request_poll(**AFRESH)
         self.add_event(MailboxEvent.Kind.RECONFIGURED, by=by)
 
     def poll_now(self) -> None:
         """Skip the current wait. The failure count stands, so another failure climbs on."""
-        self._request_poll()
+        self._request_poll(**POLL_NOW)
 
-    def _request_poll(self, **also: Any) -> None:
-        super()._request_poll(**also)
+    def _request_poll(self, **changes: Any) -> None:
+        self._update(**changes)
         signals.poll_requested.send(Mailbox)

@@ -6,15 +6,13 @@ from typing import Any, Self
 
 from django.core.exceptions import ValidationError
 from django.db import IntegrityError, transaction
-from django.db.models import Count, F
 
 from mailboxes import signals
-from mailboxes.clock import Now, database_now
+from mailboxes.clock import database_now
 from mailboxes.encryption import decrypt
 from mailboxes.errors import OwnFault
 from mailboxes.models import Mailbox, MailboxEvent, Server, Workspace
-from mailboxes.models.backoff import NO_BACKOFF
-from mailboxes.models.event import KEPT_PER_MAILBOX
+from mailboxes.models.backoff import AFRESH
 from mailboxes.options import DESTINATION, MailboxForm, validate_options
 
 BATCH_SIZE = 500
@@ -72,7 +70,9 @@ class Batch:
                 raise ValidationError(RACED)
         afresh = [form.instance.pk for form in self.changed if form.clears_backoff]
         for start in range(0, len(afresh), BATCH_SIZE):
-            _record_reconfigured(afresh[start : start + BATCH_SIZE], by)
+            keys = afresh[start : start + BATCH_SIZE]
+            Mailbox.objects.filter(pk__in=keys).update(**AFRESH)
+            MailboxEvent.objects.add(keys, MailboxEvent.Kind.RECONFIGURED, by=by)
 
 
 class _SharedFields(dict[str, Any]):
@@ -106,17 +106,3 @@ def _is_stored(form: MailboxForm) -> bool:
         return form.auth == form.instance.auth and form.secret == decrypt(form.instance.secret)
     except OwnFault:
         return False
-
-
-def _record_reconfigured(ids: list[int], by: object) -> None:
-    """`Mailbox.record_reconfigured`, for many at once."""
-    rows = Mailbox.objects.filter(pk__in=ids)
-    rows.update(
-        **NO_BACKOFF, generation=F("generation") + 1, next_poll_at=Now(), poll_requested=True
-    )
-    kind, actor, now = MailboxEvent.Kind.RECONFIGURED, str(by or "")[:254], database_now()
-    MailboxEvent.objects.bulk_create(
-        MailboxEvent(mailbox_id=pk, kind=kind, actor=actor, at=now) for pk in ids
-    )
-    for mailbox in rows.alias(lines=Count("events")).filter(lines__gt=KEPT_PER_MAILBOX):
-        mailbox.events.exclude(pk__in=mailbox.events.values("pk")[:KEPT_PER_MAILBOX]).delete()

@@ -8,6 +8,7 @@ from mailboxes.encryption import decrypt
 from mailboxes.models import Mailbox
 from mailboxes.testing import make_mailbox
 from tests.factories import WorkspaceFactory
+from tests.sending.fixtures import new_smtp, smtp  # noqa: F401
 from tests.support import ADDRESS, add_mailbox, command, database_text, fresh, sweep
 
 pytestmark = pytest.mark.django_db
@@ -132,3 +133,11 @@ def test_the_usual_port_follows_the_security_unless_one_is_given(port, expected)
     mailbox = make_mailbox()
     mailbox.configure(security="starttls", port=port, password="again")
     assert mailbox.server.port == expected
+
+
+@pytest.mark.parametrize("ok", [True, False])
+def test_a_connection_test_tries_smtp_too(imap, smtp, ok):  # noqa: F811
+    imap.password = password = smtp.PASSWORD if ok else "wrong at SMTP"
+    sending = {"smtp_host": smtp.host, "smtp_port": smtp.port, "smtp_security": smtp.security}
+    last = add_mailbox(imap, password=password, **sending).test_connection().steps[-1]
+    assert (last.name, last.ok) == ("sign in to SMTP", ok)
