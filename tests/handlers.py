@@ -23,6 +23,11 @@ def _run(name, message):
     return behaviour[name](message)
 
 
+def keep_bytes(message):
+    with open(os.environ["TEST_HANDLER_LOG"], "ab") as log:
+        log.write(message.raw)
+
+
 def by_subject(message):
     """For other processes: writes each call to a file, then does what the subject says."""
     with open(os.environ["TEST_HANDLER_LOG"], "a") as log:

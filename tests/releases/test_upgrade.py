@@ -1,0 +1,72 @@
+"""What each release stored opens, whole, in this one."""
+
+import json
+import os
+import sqlite3
+from contextlib import closing
+from pathlib import Path
+
+import psycopg
+import pytest
+from django.db import connection
+
+from tests.releases.site import MAIL, PASSWORD, USER, manage
+
+DUMPS = sorted(Path(__file__).parent.glob(f"*.{connection.vendor}.sql"))
+
+# The server has a new port, and the wait is over.
+TIME_PASSES = """
+from django.db.models.functions import Now
+from mailboxes.encryption import decrypt
+from mailboxes.models import Mailbox, Server
+from polling.models import Delivery
+assert decrypt(Mailbox.objects.get(provider="graph").secret) == "app-secret"
+Server.objects.filter(host="127.0.0.1").update(port={port})
+Delivery.objects.filter(state="waiting").update(due_at=Now())
+"""
+
+
+@pytest.fixture(params=DUMPS, ids=lambda dump: dump.name)
+def restored(request, db, tmp_path):
+    """The URL of a new database that holds the dump."""
+    if connection.vendor == "sqlite":
+        with closing(sqlite3.connect(tmp_path / "db")) as database:
+            database.executescript(request.param.read_text())
+        yield f"sqlite:///{tmp_path}/db"
+        return
+    server, name = os.environ["DATABASE_URL"], f"release_{os.getpid()}"
+    url = f"{server.rpartition('/')[0]}/{name}"
+    with psycopg.connect(server, autocommit=True) as admin:
+        admin.execute(f"CREATE DATABASE {name}")
+        with psycopg.connect(url) as database:
+            database.execute(request.param.read_text())
+        yield url
+        admin.execute(f"DROP DATABASE {name} WITH (FORCE)")
+
+
+def test_there_is_a_dump():
+    assert DUMPS
+
+
+def test_a_released_database_opens_whole(restored, imap, tmp_path):
+    def run(*arguments):
+        return manage(restored, tmp_path, *arguments, handler="tests.handlers.keep_bytes")
+
+    run("migrate")
+    before = json.loads(run("mailbox_status", "--json"))
+    assert [(m["address"], m["workspace"], m["state"]) for m in before["mailboxes"]] == [
+        ("wrong@example.test", "team", "needs_a_person"),
+        ("paused@example.test", "default", "paused"),
+        (USER, "default", "healthy"),
+    ]
+    assert before["deliveries"] == {"done": 1, "waiting": 1, "dead": 1}
+
+    imap.password = PASSWORD
+    for raw in MAIL:
+        imap.deliver(USER, raw)
+    run("shell", "-c", TIME_PASSES.format(port=imap.port))
+    report = json.loads(run("run_sweep", "--json", "--mailbox", USER))
+    assert (report["polled"], report["failed"], report["new_messages"]) == (1, 0, 0)
+    assert (tmp_path / "calls").read_bytes() == MAIL[1]
+
+    assert "Queued 3" in run("replay_deliveries", "--handler", "tickets", "--include-done")
