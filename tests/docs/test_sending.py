@@ -68,7 +68,7 @@ def test_a_reply_that_may_have_gone_is_not_sent_again(desk, smtp):
     assert desk() == (["sending"], 1)
 
 
-class Crash(BaseException):
+class Crash(KeyboardInterrupt):
     """Passes every `except`, and leaves the delivery leased as a killed worker would."""
 
 
