@@ -5,6 +5,11 @@ from django.views.generic import RedirectView
 admin.site.site_header = admin.site.site_title = "Mailtide"
 admin.site.index_title = "Overview"
 admin.site.site_url = None
+admin.site.enable_nav_sidebar = False  # The lists need its width. The header has links instead.
+# Tasks carry nothing to look at, and the schedule looks after itself.
+admin.site.unregister(
+    [model for model in admin.site._registry if model._meta.app_label == "django_q"]
+)
 
 urlpatterns = [
     path("", RedirectView.as_view(pattern_name="admin:index")),

@@ -6,13 +6,13 @@ from django.http import HttpRequest
 from django.urls import reverse
 from django.utils.html import format_html
 
-from mailboxes.admin.scope import ModelAdmin, sees_all, visible
+from mailboxes.admin.scope import ScopedAdmin, sees_all, visible
 from mailboxes.health import moment
 from mailboxes.models import Mailbox, Server
 
 
 @admin.register(Server)
-class ServerAdmin(ModelAdmin):
+class ServerAdmin(ScopedAdmin):
     list_display = ["__str__", "security", "state", "mailbox_count", "max_polls"]
     fields = ["host", "port", "security", "state", "max_polls"]
     readonly_fields = ["host", "port", "security", "state"]
