@@ -9,7 +9,7 @@ from contextlib import ExitStack
 
 import psycopg
 
-from benchmarks.rig import Site, delayed, dovecot, fill, megabytes, users
+from benchmarks.rig import Site, delayed, dovecot, fill_all, megabytes, users
 from tests.servers.postgres import Postgres
 
 
@@ -42,8 +42,7 @@ def fleet():
         Postgres(durable=True) as postgres,
         Site(postgres) as site,
     ):
-        for user in addresses:
-            fill(server, user, 0)
+        fill_all(server, addresses, 0)
         site.job("add", addresses=addresses, port=port)
         return watch_polls(postgres, site.start_cluster(), 480)
 

@@ -6,6 +6,7 @@ import random
 import subprocess
 import sys
 import tempfile
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
@@ -47,6 +48,11 @@ def fill(server, user, count, size=20_000):
     with server.client(user) as client:
         client.select_folder("INBOX")
         client._imap.uid("FETCH", "1:*", "(RFC822.SIZE INTERNALDATE)")
+
+
+def fill_all(server, addresses, count, size=20_000):
+    with ThreadPoolExecutor(16) as pool:
+        list(pool.map(lambda user: fill(server, user, count, size), addresses))
 
 
 @contextmanager

@@ -5,7 +5,7 @@ import time
 
 import psycopg
 
-from benchmarks.rig import Site, delayed, dovecot, fill, run_job, users
+from benchmarks.rig import Site, delayed, dovecot, fill, fill_all, run_job, users
 from tests.servers import certificates, wait_until
 from tests.servers.postgres import Postgres
 
@@ -27,8 +27,7 @@ def quiet():
     """Mailboxes a second, 1,000 with nothing new, at 50 ms. The serial peers take 10."""
     fleet = users(1000)
     with dovecot() as server, delayed(server.tls_port) as port, Site() as site:
-        for user in fleet:
-            fill(server, user, 1, size=100)
+        fill_all(server, fleet, 1, size=100)
         site.job("add", addresses=fleet, port=port)
         site.job("sweep")
 
@@ -81,8 +80,7 @@ def sweep_anew(addresses, port):
 def deliveries():
     """Deliveries a second to an empty handler: PostgreSQL with fsync on, a cluster of 2 workers."""
     with dovecot() as server, Postgres(durable=True) as postgres, Site(postgres) as site:
-        for user in users(10):
-            fill(server, user, 1000)
+        fill_all(server, users(10), 1000)
         site.job("add", addresses=users(10), port=server.tls_port)
         site.job("sweep")
         with psycopg.connect(postgres.url, autocommit=True) as database:
@@ -110,8 +108,7 @@ def scaling():
             ("500 mailboxes", users(500, "e"), 0, 0),
             ("5,000 mailboxes", users(5000, "f"), 0, 0),
         ]:
-            for user in addresses:
-                fill(server, user, messages, size)
+            fill_all(server, addresses, messages, size)
             result = sweep_anew(addresses, server.tls_port)
             assert result["stored"] == messages * len(addresses), result
             results[name] = {key: round(result[key], 1) for key in ("seconds", "megabytes")}
