@@ -5,6 +5,7 @@ from django.conf import settings
 from django.core.checks import CheckMessage, Error
 from django.db import connection
 
+from mailboxes.clock import NOW_SQL
 from mailboxes.conf import Settings, find_problems
 from mailboxes.network import tls_context
 
@@ -33,11 +34,11 @@ def check_database(**kwargs: Any) -> list[CheckMessage]:
                 id="mailboxes.E003",
             )
         )
-    if not on_sqlite and connection.vendor != "postgresql":
+    if connection.vendor not in NOW_SQL or not connection.features.can_return_rows_from_bulk_insert:
         problems.append(
             Error(
-                f"Mailtide does not run on {connection.display_name}.",
-                hint="Use PostgreSQL or SQLite as the default database.",
+                f"Mailtide does not run on this {connection.display_name} database.",
+                hint="Use PostgreSQL, or SQLite 3.35 or newer, as the default database.",
                 id="mailboxes.E004",
             )
         )

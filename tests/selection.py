@@ -18,6 +18,7 @@ def pytest_addoption(parser):
 
 def pytest_configure(config):
     config.addinivalue_line("markers", "postgres: runs only on PostgreSQL")
+    config.addinivalue_line("markers", "one_pass: is slow and not about the database")
 
 
 def pytest_collection_modifyitems(config, items):
@@ -29,6 +30,8 @@ def _is_wanted(item):
     if item.get_closest_marker("postgres"):
         return connection.vendor == "postgresql"
     if item.config.getoption("database_only"):
+        if item.get_closest_marker("one_pass"):
+            return False
         return item.get_closest_marker("django_db") or DATABASE_FIXTURES & set(item.fixturenames)
     return True
 

@@ -37,6 +37,7 @@ def test_answers_are_classified_by_their_codes(google, answer, failure_class, wa
     assert (fresh(mailbox).poll_failure_class, backoff(mailbox)) == (failure_class, wait)
 
 
+@pytest.mark.one_pass
 def test_a_backlog_arrives_whole_within_the_quota(google):
     start = datetime.now(UTC) - timedelta(days=1)
     for number in range(6000):

@@ -1,0 +1,96 @@
+"""Fetching listed mail and handing it in to be stored, so that no one message blocks the rest."""
+
+import threading
+from collections.abc import Callable
+from concurrent.futures import Future
+from dataclasses import replace
+
+from mailboxes.classifier import classify
+from mailboxes.conf import get_settings
+from mailboxes.deadline import Deadline
+from mailboxes.errors import Cancelled, KnownFailure, OwnFault
+from mailboxes.providers.base import Item, Mail, Missed, Session
+from mailboxes.reasons import FailureClass
+from polling.models.place import Position
+from polling.sweep.memory import Room
+from polling.sweep.store import Batch
+
+MOST_REFUSALS = 10  # With this many in a row, it is the server and not the messages.
+
+
+class Intake:
+    def __init__(
+        self,
+        deadline: Deadline,
+        submit: Callable[[Batch], Future[int]],
+        large_batches: threading.Semaphore,
+    ) -> None:
+        self.stored = 0
+        self.made_progress = False
+        self.refusals = 0  # In a row.
+        self.broke_on_known_message = False
+        self._deadline = deadline
+        self._submit = submit
+        self._large_batches = large_batches
+        self._storing: Future[int] | None = None
+
+    def fetch(self, session: Session, items: list[Item], batch: Batch, after: Position) -> None:
+        """Fetch and store these items. The cursor moves to `after` only if all are settled."""
+        limit = get_settings().MAX_MESSAGE_SIZE
+        batch.outcomes += [Missed(item, "too_large") for item in items if (item.size or 0) > limit]
+        wanted = [item for item in items if (item.size or 0) <= limit]
+        room = Room(self._large_batches, self._deadline)
+        try:
+            for outcome in session.fetch(wanted, room.make) if wanted else []:
+                batch.outcomes.append(outcome)
+                self._count(outcome)
+            batch.position = after
+        except Exception as error:
+            self.made_progress |= room.waited  # We kept it waiting, not the server.
+            self._pass_over_culprit(error, wanted, batch)
+            raise
+        finally:
+            self.commit(batch, then=room.free)
+
+    def commit(self, batch: Batch, then: Callable[[], None] = lambda: None) -> None:
+        """Store a batch while the next is fetched. Each waits for the one before to be safe."""
+        try:
+            self.wait()
+        except (Cancelled, OwnFault):
+            then()
+            raise
+        self._storing = self._submit(batch)
+        self._storing.add_done_callback(lambda _: then())
+
+    def wait(self) -> None:
+        if storing := self._storing:
+            self._storing = None
+            self.stored += storing.result()
+
+    def _count(self, outcome: Mail | Missed) -> None:
+        if isinstance(outcome, Mail):
+            self.made_progress, self.refusals = True, 0
+        elif outcome.reason == "unfetchable":
+            self.refusals += 1
+            if self.refusals == MOST_REFUSALS:
+                raise KnownFailure("server_refused")
+
+    def _pass_over_culprit(self, error: Exception, items: list[Item], batch: Batch) -> None:
+        """Set aside the message that the poll broke on. It is tried again after newer mail."""
+        failure = classify(error)
+        out_of_time = not self._deadline.remaining
+        blameless = (
+            self._deadline.cancelled
+            or failure.failure_class in ("", FailureClass.THROTTLED)
+            or (out_of_time and self.made_progress)
+        )
+        settled = {outcome.item.ref for outcome in batch.outcomes}
+        culprit = next((item for item in items if item.ref not in settled), None)
+        if blameless or culprit is None:
+            return
+        if failure.reason == "too_large":
+            oversize = replace(culprit, size=get_settings().MAX_MESSAGE_SIZE + 1)
+            batch.outcomes.append(Missed(oversize, "too_large"))
+        else:
+            batch.outcomes.append(Missed(culprit, "too_slow" if out_of_time else "unfetchable"))
+        self.broke_on_known_message = batch.failed_fetches > 0
