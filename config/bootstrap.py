@@ -44,6 +44,8 @@ def _install_if_changed(extra: str) -> None:
     stamp = VENV / f"installed-{extra}"
     if PYTHON.exists() and stamp.exists() and stamp.read_text() == _fingerprint():
         return
+    if not os.access(VENV if VENV.exists() else CHECKOUT, os.W_OK):
+        sys.exit(f"Cannot write to {VENV}. Run this as the user who owns the checkout.")
     print(f"Installing dependencies into {VENV} ...", flush=True)
     if not PYTHON.exists() or not (VENV / "bin" / "pip").exists():
         _run(

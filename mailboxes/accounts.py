@@ -16,10 +16,13 @@ def account_of(
     in_database: InDatabase = operator.call,
     *,
     cache_tokens: bool = True,
+    after_commit: bool = False,
 ) -> Account:
     server = mailbox.server
     has_password = mailbox.auth == Mailbox.Auth.PASSWORD
-    tokens = StoredTokens(mailbox, deadline, in_database, cache=cache_tokens)
+    tokens = StoredTokens(
+        mailbox, deadline, in_database, cache=cache_tokens, after_commit=after_commit
+    )
     return Account(
         provider=mailbox.provider,
         host=server.host,

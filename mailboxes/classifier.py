@@ -13,7 +13,7 @@ from mailboxes.reasons import NEEDS_A_PERSON, REASONS, FailureClass
 class Failure:
     reason: str
     hint: float | None = None
-    server_reached: bool | None = None  # None when the failure says nothing about the server.
+    is_unreachable: bool = False  # It failed before any credential was sent.
 
     @property
     def failure_class(self) -> str:
@@ -81,13 +81,9 @@ def classify(error: BaseException) -> Failure:
     chain = list(causes(error))
     reason = _reason(chain)
     answer = next((link for link in chain if isinstance(link, errors.ServerError)), None)
-    reached = None
-    if REASONS[reason].failure_class == FailureClass.TRANSPORT:
-        if any(isinstance(link, errors.Unreachable) for link in chain):
-            reached = False
-    elif isinstance(answer, errors.ImapError | errors.HttpError):
-        reached = True
-    return Failure(reason, answer.hint if answer else None, reached)
+    is_transport = REASONS[reason].failure_class == FailureClass.TRANSPORT
+    unreachable = is_transport and any(isinstance(link, errors.Unreachable) for link in chain)
+    return Failure(reason, answer.hint if answer else None, unreachable)
 
 
 def causes(error: BaseException | None) -> Iterator[BaseException]:

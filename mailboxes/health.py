@@ -42,6 +42,8 @@ def health_of(mailbox: Mailbox) -> Health:
         next_poll = mailbox.server.next_probe_at
     elif not mailbox.poll_failures:
         summary = f"Last polled at {moment(last_success)}." if last_success else "Not polled yet."
+        if mailbox.poll_failed_at and mailbox.poll_failed_at > (last_success or mailbox.created_at):
+            summary = "Not tried since its backoff was cleared."
         summary += f" Next poll {moment(next_poll)}."
         return Health("healthy", "", summary, "", last_success, next_poll)
 

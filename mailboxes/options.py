@@ -159,8 +159,8 @@ class MailboxForm(forms.ModelForm):  # type: ignore[type-arg]
         workspace = self.cleaned_data.get("workspace") or self.instance.workspace
         return Mailbox.objects.filter(workspace=workspace, address=address).exists()
 
-    def server(self, host: str, port: int, security: str) -> Server:
-        return Server.objects.get_or_create(host=host, port=port, security=security)[0]
+    def server(self, **identity: Any) -> Server:
+        return Server.objects.get_or_create(**identity)[0]
 
     def now(self) -> datetime:
         return database_now()
@@ -170,7 +170,7 @@ class MailboxForm(forms.ModelForm):  # type: ignore[type-arg]
         """The mailbox with the options applied, not yet saved."""
         mailbox: Mailbox = self.instance
         options = self.cleaned_data
-        mailbox.server = self.server(options["host"], options["port"], options["security"])
+        mailbox.server = self.server(**{name: options[name] for name in [*SERVER, "provider"]})
         mailbox.folders = options["folders"]
         since = options["since"] or self.now().replace(microsecond=0)
         mailbox.since = None if since == fields.ALL_MAIL else since

@@ -103,7 +103,8 @@ REASONS = {
     "network_guard": Reason(
         "policy",
         "The host's address was refused because it is not public",
-        "If the server is yours, add its network to ALLOWED_NETWORKS in the MAILTIDE setting.",
+        "If the server is yours, add its network to ALLOWED_NETWORKS in the MAILTIDE setting, "
+        "or to MAILTIDE_ALLOWED_NETWORKS on the standalone site.",
     ),
     "no_tls": Reason(
         "policy",

@@ -19,6 +19,7 @@ from mailboxes.models import Mailbox, Workspace
 from mailboxes.outgoing import Outgoing, Reply, compose
 from mailboxes.providers import open_session
 from mailboxes.providers.api import ApiSession
+from mailboxes.providers.base import Account
 from mailboxes.providers.smtp import SmtpSession
 from mailboxes.reasons import FailureClass
 from mailboxes.retry import RetryPolicy
@@ -116,8 +117,11 @@ class _Transfer:
             failure.__cause__ = ServerError(answer.status, hint=answer.hint)
         return failure
 
+    def _account(self) -> Account:
+        return account_of(self.mailbox, self.deadline, after_commit=True)
+
     def _over_smtp(self) -> None:
-        account = for_smtp(account_of(self.mailbox, self.deadline), self.mailbox)
+        account = for_smtp(self._account(), self.mailbox)
         with SmtpSession(account, self.deadline) as session:
             session.connect()
             session.sign_in()
@@ -126,7 +130,7 @@ class _Transfer:
             session.hand_over(self.outgoing.raw)
 
     def _over_api(self) -> None:
-        with open_session(account_of(self.mailbox, self.deadline), self.deadline) as session:
+        with open_session(self._account(), self.deadline) as session:
             assert isinstance(session, ApiSession)
             session.connect()
             session.sign_in()

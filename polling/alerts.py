@@ -10,10 +10,9 @@ from django.db.models import F, Q, QuerySet
 from django.dispatch import Signal
 
 from mailboxes.clock import Now, from_now
-from mailboxes.health import moment, remedy_for
 from mailboxes.models import Mailbox, Server
-from mailboxes.models.mailbox import ACTIVE, SERVER_DOWN
-from mailboxes.reasons import NEEDS_A_PERSON, FailureClass
+from mailboxes.models.mailbox import ACTIVE
+from mailboxes.reasons import NEEDS_A_PERSON
 from mailboxes.signals import mailbox_failing, mailbox_recovered
 from polling.models import Notice
 from polling.notices import outbox
@@ -21,57 +20,48 @@ from polling.notices import outbox
 PATIENCE = timedelta(minutes=15)
 NAMES_SHOWN = 3
 
-# What `Mailbox.poll_incident` says that people have been told.
-STUCK, FAILING, OUTAGE = "stuck", "failing", "outage"
+# What `Mailbox.poll_incident` says that people were last told.
+STUCK = "stuck"  # It needs a person.
+FAILING = "failing"
+OUTAGE = "outage"  # It fails together with others on its server.
+FOLLOWING = "following"  # That outage is over, and it should recover with its next poll.
 
 _IS_STUCK = Q(poll_failure_class__in=NEEDS_A_PERSON)
-_IN_OUTAGE = Q(server__unreachable_since__isnull=False, poll_fault="") & ~_IS_STUCK
+# More than once, and not about to be tried again because its server is back.
+_KEEPS_FAILING = Q(poll_failed_at__gt=F("poll_failing_since")) & ~Q(
+    poll_retry_after=None, poll_fault=""
+)
+_UNTOLD = Q(poll_incident="") | Q(poll_incident=FOLLOWING, poll_failed_at__gt=F("poll_incident_at"))
 
 
 def announce_incidents() -> None:
-    active = Mailbox.objects.filter(ACTIVE)
+    active, long_ago = Mailbox.objects.filter(ACTIVE), from_now(-PATIENCE)
     # Also if it was already failing in another way: now it will not mend by itself.
-    _announce_failing(active.filter(_IS_STUCK).exclude(poll_incident=STUCK), STUCK)
+    for pk in active.filter(_IS_STUCK).exclude(poll_incident=STUCK).values_list("pk", flat=True):
+        _announce(active.filter(_IS_STUCK, pk=pk).exclude(poll_incident=STUCK), alone=STUCK)
 
-    lasting = active.filter(
-        poll_failing_since__lte=from_now(-PATIENCE), poll_failed_at__gt=F("poll_failing_since")
-    )
-    outlasted_outage = ~Q(poll_failure_class=FailureClass.TRANSPORT) | Q(
-        poll_failing_since__gt=F("poll_incident_at")
-    )
-    untold = Q(poll_incident="") | (Q(poll_incident=OUTAGE) & outlasted_outage)
-    _announce_failing(lasting.filter(untold).exclude(_IN_OUTAGE), FAILING)
+    untold = active.filter(_UNTOLD & ~_IS_STUCK)
+    down = Server.objects.filter(next_probe_at__isnull=False, unreachable_since__lte=long_ago)
+    for server in down:
+        _announce(untold.filter(server=server))
 
-    unreachable = Server.objects.filter(
-        unreachable_since__lte=from_now(-PATIENCE), connect_failures__gt=1
-    )
-    for server in unreachable:
-        affected = active.filter(_IN_OUTAGE, SERVER_DOWN | Q(poll_failures__gt=0), server=server)
-        _announce_outage(server, affected.filter(poll_incident=""))
+    # The first to lose our patience brings along the others that fail in the same way.
+    failing = untold.filter(_KEEPS_FAILING)
+    lasting = failing.filter(poll_failing_since__lte=long_ago)
+    for alike in lasting.values("server", "poll_failure_reason", "poll_fault").distinct():
+        _announce(failing.filter(**alike))
 
     _announce_recoveries()
 
 
-def _announce_failing(mailboxes: QuerySet[Mailbox], incident: str) -> None:
+def _announce(mailboxes: QuerySet[Mailbox], alone: str = FAILING) -> None:
     with transaction.atomic():
-        for mailbox in (marked := _mark(mailboxes, incident)):
-            health = mailbox.health
-            line = f"{_name(mailbox)}: {health.summary} {health.remedy}"
-            outbox.add(Notice.Topic.FAILING, line, mailbox)
-    _signal(mailbox_failing, marked)
-
-
-def _announce_outage(server: Server, mailboxes: QuerySet[Mailbox]) -> None:
-    with transaction.atomic():
-        marked = _mark(mailboxes, OUTAGE)
-        untold = Server.objects.filter(pk=server.pk, outage_announced=False)
-        if marked and untold.update(outage_announced=True):
-            names = ", ".join(_name(mailbox) for mailbox in marked[:NAMES_SHOWN])
-            if len(marked) > NAMES_SHOWN:
-                names = f"{len(marked):,} mailboxes"
-            since = moment(server.unreachable_since)
-            line = f"{server} has not answered since {since}, which holds up {names}."
-            outbox.add(Notice.Topic.FAILING, f"{line} {remedy_for(server)}")
+        if not (marked := _lock(mailboxes)):
+            return
+        _mark(marked, alone if len(marked) == 1 else OUTAGE)
+        health = marked[0].health
+        line = f"{_names(marked)}: {health.summary} {health.remedy}"
+        outbox.add(Notice.Topic.FAILING, line, marked[0] if len(marked) == 1 else None)
     _signal(mailbox_failing, marked)
 
 
@@ -80,24 +70,27 @@ def _announce_recoveries() -> None:
         poll_failing_since=None, last_success_at__gt=F("poll_incident_at")
     )
     with transaction.atomic():
-        back = Server.objects.filter(outage_announced=True, unreachable_since=None)
-        for server in back.select_for_update(skip_locked=True, no_key=True):
-            back.filter(pk=server.pk).update(outage_announced=False)
-            outbox.add(Notice.Topic.RECOVERED, f"{server} is answering again.")
-        for mailbox in (marked := _mark(recovered, "")):
-            if mailbox.poll_incident != OUTAGE:
-                outbox.add(Notice.Topic.RECOVERED, f"{_name(mailbox)} is polled again.", mailbox)
+        marked = _lock(recovered)
+        _mark(marked, "")
+        for mailbox in marked:
+            if mailbox.poll_incident in (STUCK, FAILING):
+                outbox.add(Notice.Topic.RECOVERED, f"{_names([mailbox])} is polled again.", mailbox)
+        for server in {mailbox.server for mailbox in marked if mailbox.poll_incident == OUTAGE}:
+            _mark(_lock(server.mailboxes.filter(poll_incident=OUTAGE)), FOLLOWING)
+            outbox.add(Notice.Topic.RECOVERED, f"Mailboxes on {server} are polled again.")
     _signal(mailbox_recovered, marked)
 
 
-def _mark(mailboxes: QuerySet[Mailbox], incident: str) -> list[Mailbox]:
-    """Returns those that this worker marked, as they were before."""
+def _lock(mailboxes: QuerySet[Mailbox]) -> list[Mailbox]:
+    """Whoever holds the row tells of it. It never waits, so it cannot hold up a sweep for long."""
     locked = mailboxes.select_for_update(skip_locked=True, no_key=True, of=["self"])
-    if marked := list(locked.select_related("server", "workspace")):
-        Mailbox.objects.filter(pk__in=[mailbox.pk for mailbox in marked]).update(
-            poll_incident=incident, poll_incident_at=Now()
-        )
-    return marked
+    return list(locked.select_related("server", "workspace").order_by("address"))
+
+
+def _mark(mailboxes: list[Mailbox], incident: str) -> None:
+    Mailbox.objects.filter(pk__in=[mailbox.pk for mailbox in mailboxes]).update(
+        poll_incident=incident, poll_incident_at=Now()
+    )
 
 
 def _signal(signal: Signal, mailboxes: list[Mailbox]) -> None:
@@ -105,6 +98,10 @@ def _signal(signal: Signal, mailboxes: list[Mailbox]) -> None:
         signal.send_robust(Mailbox, mailbox=mailbox)
 
 
-def _name(mailbox: Mailbox) -> str:
-    slug = mailbox.workspace.slug
-    return mailbox.address if slug == "default" else f"{mailbox.address} in {slug}"
+def _names(mailboxes: list[Mailbox]) -> str:
+    if len(mailboxes) > NAMES_SHOWN:
+        return f"{len(mailboxes):,} mailboxes on {mailboxes[0].server}"
+    return ", ".join(
+        m.address if m.workspace.slug == "default" else f"{m.address} in {m.workspace.slug}"
+        for m in mailboxes
+    )

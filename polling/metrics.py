@@ -46,7 +46,7 @@ class MailtideCollector(Collector):
         last_sweep = status.last_sweep_at()
         yield GaugeMetricFamily(
             "mailtide_last_sweep_timestamp_seconds",
-            "When the last sweep started, or 0",
+            "When the last sweep ended, or 0",
             last_sweep.timestamp() if last_sweep else 0,
         )
 

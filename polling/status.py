@@ -2,7 +2,7 @@
 
 from datetime import datetime, timedelta
 
-from django.db.models import Count, Max, QuerySet
+from django.db.models import Count, QuerySet
 from django.db.models.functions import Coalesce
 
 from mailboxes.clock import database_now
@@ -28,10 +28,11 @@ def stalest(mailboxes: QuerySet[Mailbox]) -> tuple[int, str, datetime] | None:
 
 
 def last_sweep_at() -> datetime | None:
-    started_at: datetime | None = Sweep.objects.aggregate(last=Max("started_at"))["last"]
-    return started_at
+    """When the last one ended. Sweeps that start and then crash are no sign of life."""
+    ended = Sweep.objects.exclude(finished_at=None).order_by("-started_at")
+    return ended.values_list("finished_at", flat=True).first()
 
 
 def sweeps_are_running() -> bool:
-    started_at = last_sweep_at()
-    return started_at is not None and database_now() - started_at < LONGEST_GAP
+    ended_at = last_sweep_at()
+    return ended_at is not None and database_now() - ended_at < LONGEST_GAP

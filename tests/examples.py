@@ -19,3 +19,5 @@ def write_examples(page, folder):
     for path, code in example_files(page).items():
         (folder / path).parent.mkdir(exist_ok=True)
         (folder / path).write_text(code)
+        if "/" in path:  # A package, so that a reader's own support/ folder is not mixed in.
+            (folder / path).with_name("__init__.py").touch()

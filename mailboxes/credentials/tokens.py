@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from datetime import timedelta
+from functools import partial
 from typing import Any
 
 from django.db import transaction
@@ -20,6 +21,11 @@ from mailboxes.models import Mailbox
 # Calls a function with its arguments, on whichever thread may use the database.
 InDatabase = Callable[..., Any]
 
+_SAME = (
+    "pk workspace_id auth server_id smtp_host tenant client_id address username "
+    "mark_read move_to can_send"
+).split()
+
 
 def needs_of(mailbox: Mailbox) -> Needs:
     return Needs(
@@ -32,12 +38,19 @@ def needs_of(mailbox: Mailbox) -> Needs:
 
 class StoredTokens:
     def __init__(
-        self, mailbox: Mailbox, deadline: Deadline, in_database: InDatabase, *, cache: bool
+        self,
+        mailbox: Mailbox,
+        deadline: Deadline,
+        in_database: InDatabase,
+        *,
+        cache: bool,
+        after_commit: bool,
     ) -> None:
         self._mailbox = mailbox
         self._deadline = deadline
         self._in_database = in_database
         self._cache = cache
+        self._after_commit = after_commit
         self._token = ""
         self._is_fresh = False
 
@@ -63,7 +76,11 @@ class StoredTokens:
         self._token, self._is_fresh = token.access_token, True
         # At once and by itself, so that a rotated refresh token outlives a poll that fails.
         if self._cache or token.secret != secret:
-            self._in_database(self._write, token, replaces=secret)
+            write = partial(self._in_database, self._write, token, replaces=secret)
+            if self._after_commit:
+                transaction.on_commit(write)  # Or the row would stay locked while the caller sends.
+            else:
+                write()
 
     def _ask(self, http: TokenSession, secret: str) -> Token:
         mailbox, needs = self._mailbox, needs_of(self._mailbox)
@@ -97,9 +114,8 @@ class StoredTokens:
                 )
 
     def _row(self) -> Any:
-        """Not if it has since been pointed elsewhere: its new secret is not for the old server."""
-        same = ("pk", "workspace_id", "auth", "server_id", "smtp_host", "tenant", "client_id")
-        return Mailbox.objects.filter(**{name: getattr(self._mailbox, name) for name in same})
+        """Not if its options have changed since: a token is for one server, user and scope."""
+        return Mailbox.objects.filter(**{name: getattr(self._mailbox, name) for name in _SAME})
 
 
 def _margin() -> timedelta:

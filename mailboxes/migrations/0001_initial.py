@@ -191,6 +191,14 @@ class Migration(migrations.Migration):
                         auto_created=True, primary_key=True, serialize=False, verbose_name="ID"
                     ),
                 ),
+                (
+                    "provider",
+                    models.CharField(
+                        choices=[("imap", "IMAP"), ("gmail", "Gmail"), ("graph", "Microsoft 365")],
+                        default="imap",
+                        max_length=10,
+                    ),
+                ),
                 ("host", models.CharField(max_length=253)),
                 ("port", models.PositiveIntegerField()),
                 (
@@ -216,7 +224,7 @@ class Migration(migrations.Migration):
                 ("connect_failures", models.PositiveIntegerField(default=0, editable=False)),
                 ("failure_reason", models.CharField(default="", editable=False, max_length=40)),
                 ("unreachable_since", models.DateTimeField(editable=False, null=True)),
-                ("outage_announced", models.BooleanField(default=False, editable=False)),
+                ("back_at", models.DateTimeField(editable=False, null=True)),
                 ("next_probe_at", models.DateTimeField(editable=False, null=True)),
             ],
             options={
@@ -229,7 +237,7 @@ class Migration(migrations.Migration):
                 ],
                 "constraints": [
                     models.UniqueConstraint(
-                        fields=("host", "port", "security"), name="server_is_unique"
+                        fields=("host", "port", "security", "provider"), name="server_is_unique"
                     )
                 ],
             },

@@ -9,7 +9,7 @@ from mailboxes import signals
 from mailboxes.clock import Now
 from mailboxes.models.backoff import AFRESH, POLL_NOW, Backoff
 from mailboxes.models.event import MailboxEvent
-from mailboxes.models.server import Security, Server
+from mailboxes.models.server import Provider, Security, Server
 from mailboxes.models.workspace import Workspace
 from mailboxes.reasons import NEEDS_A_PERSON
 
@@ -56,10 +56,7 @@ class Mailbox(Backoff):
         ACTIVE = "active"
         PAUSED = "paused"
 
-    class Provider(models.TextChoices):
-        IMAP = "imap", "IMAP"
-        GMAIL = "gmail", "Gmail"
-        GRAPH = "graph", "Microsoft 365"
+    Provider = Provider
 
     class Auth(models.TextChoices):
         PASSWORD = "password"

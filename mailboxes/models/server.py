@@ -23,7 +23,15 @@ class Security(models.TextChoices):
     NONE = "none", "None (plain text)"
 
 
+class Provider(models.TextChoices):
+    IMAP = "imap", "IMAP"
+    GMAIL = "gmail", "Gmail"
+    GRAPH = "graph", "Microsoft 365"
+
+
 class Server(models.Model):
+    # Part of its identity, or IMAP mailboxes aimed at an API's port could declare that API down.
+    provider = models.CharField(max_length=10, choices=Provider, default="imap")
     host = models.CharField(max_length=253)
     port = models.PositiveIntegerField()
     security = models.CharField(max_length=10, choices=Security)
@@ -36,13 +44,15 @@ class Server(models.Model):
     connect_failures = models.PositiveIntegerField(default=0, editable=False)
     failure_reason = models.CharField(max_length=40, default="", editable=False)
     unreachable_since = models.DateTimeField(null=True, editable=False)
-    outage_announced = models.BooleanField(default=False, editable=False)
+    back_at = models.DateTimeField(null=True, editable=False)  # From its last outage.
     # Set while the server is down: its mailboxes wait, and only the probe dials it.
     next_probe_at = models.DateTimeField(null=True, editable=False)
 
     class Meta:
         constraints = [
-            models.UniqueConstraint(fields=["host", "port", "security"], name="server_is_unique")
+            models.UniqueConstraint(
+                fields=["host", "port", "security", "provider"], name="server_is_unique"
+            )
         ]
         indexes = [
             models.Index(
@@ -87,11 +97,17 @@ class Server(models.Model):
             self._row.update(connect_failures=0, unreachable_since=None, next_probe_at=None)
             if is_back:
                 logger.info("Server %s is back", self.pk)
-                self.mailboxes.filter(poll_failure_class=FailureClass.TRANSPORT).update(
-                    poll_retry_after=F("poll_hint_until"),
-                    next_poll_at=Coalesce("poll_hint_until", Now()),
-                    poll_failing_since=Now(),  # Whatever fails from here on is their own.
-                )
+                self._release_mailboxes()
+
+    def _release_mailboxes(self) -> None:
+        """Once in each run of failures, or a server that comes and goes would undo the ladder."""
+        held_up = self.mailboxes.filter(poll_failure_class=FailureClass.TRANSPORT)
+        if last_time := self._row.values_list("back_at", flat=True).get():
+            held_up = held_up.filter(poll_failing_since__gt=last_time)
+        held_up.update(
+            poll_retry_after=F("poll_hint_until"), next_poll_at=Coalesce("poll_hint_until", Now())
+        )
+        self._row.update(back_at=Now())
 
     def claim_probe(self) -> bool:
         """Win the right to dial a server that is down, unless it has too few mailboxes left."""

@@ -53,7 +53,9 @@ class ApiSession(Session):
         for item in items:
             too_large = Missed(replace(item, size=limit + 1), "too_large")
             try:
-                if mail := self.fetch_one(item, limit, make_room):
+                if (mail := self.fetch_one(item, limit, make_room)) is None:
+                    yield Missed(item, "too_old")
+                else:
                     yield mail if len(mail.raw) <= limit else too_large
             except (HttpError, KnownFailure) as error:
                 if classify(error).reason == "too_large":

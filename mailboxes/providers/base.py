@@ -63,7 +63,7 @@ class Mail:
 @dataclass(frozen=True)
 class Missed:
     item: Item
-    reason: str  # "vanished", "too_large", "unfetchable" or "too_slow"
+    reason: str  # "vanished", "too_old", "too_large", "unfetchable" or "too_slow"
 
 
 class Session(ABC):

@@ -93,8 +93,8 @@ class _BatchForm(MailboxForm):
     def is_taken(self, address: str) -> bool:
         return False  # A row whose address is taken comes here with that mailbox.
 
-    def server(self, host: str, port: int, security: str) -> Server:
-        return self.batch.server(host=host, port=port, security=security)[0]
+    def server(self, **identity: Any) -> Server:
+        return self.batch.server(**identity)[0]
 
     def now(self) -> datetime:
         return self.batch.now

@@ -19,7 +19,7 @@ def recent_mail(request: HttpRequest, mailbox: Mailbox, **kwargs: Any) -> str:
     context = {
         "mailbox": mailbox,
         "stored": messages.count(),
-        "skipped": Place.objects.filter(mailbox=mailbox, message=None).count(),
+        "skipped": Place.objects.filter(mailbox=mailbox).missed().count(),
         "deliveries": Delivery.objects.filter(mailbox=mailbox).tally(),
         "recent": messages.order_by("-received_at")[:RECENT] if may_read else [],
     }

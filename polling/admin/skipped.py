@@ -16,7 +16,7 @@ class SkippedAdmin(RecordAdmin):
     actions = ["fetch_again"]
 
     def get_queryset(self, request: HttpRequest) -> QuerySet[Place]:
-        return super().get_queryset(request).filter(message=None)
+        return super().get_queryset(request) & Place.objects.missed()
 
     @admin.action(description="Try again with the next poll", permissions=["change"])
     def fetch_again(self, request: HttpRequest, chosen: QuerySet[Place]) -> None:

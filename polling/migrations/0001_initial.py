@@ -190,6 +190,7 @@ class Migration(migrations.Migration):
                         blank=True,
                         choices=[
                             ("vanished", "Gone before it could be fetched"),
+                            ("too_old", "From before the start date"),
                             ("too_large", "Larger than MAX_MESSAGE_SIZE"),
                             ("unfetchable", "The server did not hand it over"),
                             ("too_slow", "It did not arrive within POLL_TIMEOUT"),

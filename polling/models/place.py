@@ -42,11 +42,18 @@ class Cursor(models.Model):
         return self.folder
 
 
+class PlaceQuerySet(models.QuerySet["Place"]):
+    def missed(self) -> "PlaceQuerySet":
+        """Mail that was wanted and is not stored."""
+        return self.filter(message=None).exclude(skipped=Place.Skipped.TOO_OLD)
+
+
 class Place(models.Model):
     """One spot on the server. A message's copies have several; skipped mail has no message."""
 
     class Skipped(models.TextChoices):
         VANISHED = "vanished", "Gone before it could be fetched"
+        TOO_OLD = "too_old", "From before the start date"
         TOO_LARGE = "too_large", "Larger than MAX_MESSAGE_SIZE"
         UNFETCHABLE = "unfetchable", "The server did not hand it over"
         TOO_SLOW = "too_slow", "It did not arrive within POLL_TIMEOUT"
@@ -63,6 +70,8 @@ class Place(models.Model):
     size = models.PositiveBigIntegerField(null=True)
     failed_fetches = models.PositiveIntegerField(default=0)
     retry_at = models.DateTimeField("next try", null=True)
+
+    objects = PlaceQuerySet.as_manager()
 
     class Meta:
         verbose_name = "skipped message"  # Those are the only places that the admin lists.

@@ -4,7 +4,7 @@ import logging
 import uuid
 from datetime import timedelta
 
-from django.db.models import F, Max, QuerySet
+from django.db.models import Exists, F, Max, OuterRef, QuerySet
 
 from mailboxes import hints
 from mailboxes.classifier import classify
@@ -25,6 +25,9 @@ def send_notices() -> None:
     for name, channel in configured_channels().items():
         for topic in Notice.Topic:
             due = Notice.objects.filter(channel=name, topic=topic, due_at__lte=Now())
+            if topic == Notice.Topic.RECOVERED:  # It must not overtake the news of the failure.
+                unsent = Notice.objects.filter(channel=name, topic=Notice.Topic.FAILING)
+                due = due.exclude(Exists(unsent.filter(pk__lt=OuterRef("pk"))))
             if due.exists() and not _still_coming(topic, due):
                 _send(name, channel, topic, due)
 

@@ -9,6 +9,7 @@ from mailboxes.clock import Now
 from mailboxes.conf import get_settings
 from mailboxes.errors import Cancelled
 from mailboxes.models import Mailbox
+from mailboxes.providers.base import Item
 from polling.models import Cursor, Delivery, Place
 from polling.models.delivery import State
 from polling.models.place import Position
@@ -36,10 +37,14 @@ def load_chores(mailboxes: list[Mailbox]) -> dict[int, Chores]:
     return chores
 
 
-def known_refs(position: Position, refs: list[str]) -> set[str]:
-    # One that had vanished and is listed again has come back.
-    places = position.places.filter(ref__in=refs).exclude(skipped=Place.Skipped.VANISHED)
-    return set(places.values_list("ref", flat=True))
+def known_refs(position: Position, items: dict[str, Item]) -> set[str]:
+    """Not those that had vanished and are back, nor old ones that a new start date lets in."""
+    places = position.places.filter(ref__in=list(items)).exclude(skipped=Place.Skipped.VANISHED)
+    return {
+        ref
+        for ref, skipped in places.values_list("ref", "skipped")
+        if not (skipped == Place.Skipped.TOO_OLD and items[ref].received_at)
+    }
 
 
 def places_to_refetch(position: Position) -> list[Place]:

@@ -8,6 +8,8 @@ import uuid
 from collections import Counter, defaultdict
 from collections.abc import Collection
 from datetime import datetime, timedelta
+from itertools import zip_longest
+from typing import NamedTuple
 
 from django.db import transaction
 from django.db.models import Count, F, OuterRef, Q, QuerySet, Subquery, Value
@@ -20,11 +22,19 @@ from polling import timing
 from polling.timing import Every
 
 THREADS = 200  # They mostly wait, and the servers' caps usually bind first.
-THREADS_FOR_STALLERS = THREADS // 4
+THREADS_FOR_STALLERS = 25  # Half of a server's usual cap, so that they cannot fill that either.
+SURVEYED = 100
 SURVEY_PAUSE = 1.0  # A survey reads every workspace or every server, so not too often.
 
 LEASED = Q(lease_expires_at__gt=Now())
 LIKELY_TO_STALL = Q(poll_failure_reason="timeout") | Q(server__connect_failures__gt=0)
+
+
+class Candidate(NamedTuple):
+    pk: int
+    workspace: int
+    server: int
+    poll_failure_reason: str
 
 
 def scheduled(started_at: datetime) -> QuerySet[Mailbox]:
@@ -40,54 +50,75 @@ class Claims:
     def __init__(self, wanted: QuerySet[Mailbox], started_at: datetime) -> None:
         not_yet_polled = ~Q(claimed_at__gte=started_at) | Q(poll_requested=True)
         self.unclaimed = wanted.filter(~LEASED, not_yet_polled)
-        self._surveys: dict[str, Every] = defaultdict(lambda: Every(SURVEY_PAUSE, at_once=True))
-        self._with_work: dict[str, set[int]] = {}
-        self._rounds = 0
+        self._surveys: dict[type, Every] = defaultdict(lambda: Every(SURVEY_PAUSE, at_once=True))
+        self._with_work: dict[type, set[int]] = {}
 
     def take(self, running: Collection[Mailbox]) -> list[Mailbox]:
         self._busy = list(running)
-        self._rounds += 1
-        if running and self._rounds % 2:
-            self._lease_among(Workspace, but={mailbox.workspace_id for mailbox in running})
         head = self._head(self.unclaimed)
-        if self._lease(head) < len(head):
-            while self._lease_among(Server, but=_full_servers()):
+        is_crowded = 0 < len(head) == THREADS - len(running)
+        # A workspace with no poll running gets every other turn, however far back it stands.
+        turns = zip_longest(self._firsts_of_idle_workspaces(head, is_crowded), head)
+        candidates = list(dict.fromkeys(row for pair in turns for row in pair if row))
+        if self._lease(candidates[: len(head)]) < len(head) and is_crowded:
+            while self._lease(self._head_on_other_servers()):
                 pass
         return self._busy[len(running) :]
 
-    def _lease_among(self, group: type[Workspace | Server], but: set[int]) -> int:
-        """Look past the head of the queue, to the other workspaces or servers that have work."""
-        column = str(group._meta.model_name)
-        wanted = self.unclaimed
-        if not self._room_for_stallers():
-            wanted = wanted.exclude(LIKELY_TO_STALL)
-        if self._surveys[column].has_passed():
-            # One index probe for each, where excluding the crowd would read all of it.
-            first = wanted.filter(**{column: OuterRef("pk")}).order_by("next_poll_at")
-            others = group._default_manager.exclude(pk__in=but).annotate(
-                due_at=Subquery(first.values("next_poll_at")[:1])
+    def _firsts_of_idle_workspaces(
+        self, head: list[Candidate], is_crowded: bool
+    ) -> list[Candidate]:
+        served = {mailbox.workspace_id for mailbox in self._busy}
+        firsts: dict[int, Candidate] = {}
+        for candidate in head:
+            firsts.setdefault(candidate.workspace, candidate)
+        if is_crowded and (buried := self._survey(Workspace, set()) - served - firsts.keys()):
+            keys = Workspace.objects.filter(pk__in=buried).values(
+                first=self._first(Workspace, "pk")
             )
-            waiting = others.filter(due_at__isnull=False).order_by("due_at")
-            self._with_work[column] = set(waiting.values_list("pk", flat=True)[:THREADS])
-        if not (keys := self._with_work[column] - but):
-            return 0
-        return self._lease(self._head(wanted.filter(**{f"{column}__in": keys})))
+            firsts = {
+                c.workspace: c for c in self._head(Mailbox.objects.filter(pk__in=keys))
+            } | firsts
+        return [candidate for workspace, candidate in firsts.items() if workspace not in served]
 
-    def _head(self, among: QuerySet[Mailbox]) -> list[tuple[int, int, str]]:
-        rows = among.order_by("next_poll_at").values_list("pk", "server", "poll_failure_reason")
-        return list(rows[: THREADS - len(self._busy)])
+    def _head_on_other_servers(self) -> list[Candidate]:
+        full = _full_servers()
+        others = self._survey(Server, but=full) - full
+        return self._head(self._unblocked().filter(server__in=others)) if others else []
+
+    def _survey(self, group: type[Workspace | Server], but: set[int]) -> set[int]:
+        """Those that have waited longest. An index probe for each, where a scan would read all."""
+        if self._surveys[group].has_passed():
+            rows = group._default_manager.exclude(pk__in=but)
+            waiting = rows.annotate(due_at=self._first(group, "next_poll_at")).exclude(due_at=None)
+            keys = waiting.order_by("due_at").values_list("pk", flat=True)
+            self._with_work[group] = set(keys[:SURVEYED])
+        return self._with_work[group]
+
+    def _first(self, group: type[Workspace | Server], column: str) -> Subquery:
+        theirs = self._unblocked().filter(**{str(group._meta.model_name): OuterRef("pk")})
+        return Subquery(theirs.order_by("next_poll_at").values(column)[:1])
+
+    def _unblocked(self) -> QuerySet[Mailbox]:
+        return (
+            self.unclaimed if self._room_for_stallers() else self.unclaimed.exclude(LIKELY_TO_STALL)
+        )
+
+    def _head(self, among: QuerySet[Mailbox]) -> list[Candidate]:
+        rows = among.order_by("next_poll_at").values_list(*Candidate._fields)
+        return [Candidate(*row) for row in rows[: THREADS - len(self._busy)]]
 
     def _room_for_stallers(self) -> int:
         stallers = sum(_may_stall(m.poll_failure_reason, m.server) for m in self._busy)
         return max(THREADS_FOR_STALLERS - stallers, 0)
 
-    def _lease(self, candidates: list[tuple[int, int, str]]) -> int:
+    def _lease(self, candidates: list[Candidate]) -> int:
         if not candidates:
             return 0
         with transaction.atomic():
             # Holding a server's row makes its count of leases exact. No claim waits for a lock.
             lockable = Server.objects.select_for_update(skip_locked=True, no_key=True)
-            servers = lockable.in_bulk({server for _, server, _ in candidates})
+            servers = lockable.in_bulk({candidate.server for candidate in candidates})
             if not (chosen := self._within_limits(candidates, servers)):
                 return 0
             still_free = self.unclaimed.filter(pk__in=chosen, server__in=servers)
@@ -105,14 +136,12 @@ class Claims:
         self._busy += mailboxes
         return len(mailboxes)
 
-    def _within_limits(
-        self, candidates: list[tuple[int, int, str]], servers: dict[int, Server]
-    ) -> list[int]:
+    def _within_limits(self, candidates: list[Candidate], servers: dict[int, Server]) -> list[int]:
         leased = Mailbox.objects.filter(LEASED).values_list("server", flat=True)
         polls = Counter(leased)
         room_for_stallers = self._room_for_stallers()
         chosen = []
-        for key, server_id, last_reason in candidates:
+        for key, _, server_id, last_reason in candidates:
             server = servers.get(server_id)
             if server is None or polls[server_id] >= server.max_polls:
                 continue

@@ -68,7 +68,7 @@ class Intake:
             self.stored += storing.result()
 
     def _count(self, outcome: Mail | Missed) -> None:
-        if isinstance(outcome, Mail):
+        if isinstance(outcome, Mail) or outcome.reason == "too_old":
             self.made_progress, self.refusals = True, 0
         elif outcome.reason == "unfetchable":
             self.refusals += 1

@@ -36,6 +36,7 @@ class Poll:
     ) -> None:
         self.mailbox = mailbox
         self.deadline = Deadline(get_settings().POLL_TIMEOUT)
+        self.connected = False
         self.failure: Failure | None = None
         self.more_to_fetch = False
         self.fault = ""
@@ -62,6 +63,7 @@ class Poll:
         account = account_of(self.mailbox, self.deadline, self._desk.call)
         with open_session(account, self.deadline) as session:
             session.connect()
+            self.connected = True
             session.sign_in()
             self._read_folders(session)
 
@@ -112,7 +114,7 @@ class Poll:
 
     def _take_page(self, session: Session, position: Position, page: Page) -> Position:
         listed = {item.ref: item for item in page.items}
-        known = self._desk.call(chores.known_refs, position, list(listed)) if listed else set()
+        known = self._desk.call(chores.known_refs, position, listed) if listed else set()
         groups = list(batches([item for ref, item in listed.items() if ref not in known]))
         after = replace(position, state=page.cursor)
         for items in groups:

@@ -9,11 +9,11 @@ from mailboxes.providers.base import Account
 class Probe:
     """One dial, with no sign-in, to see whether a server that is down has come back."""
 
-    def __init__(self, server: Server, provider: str) -> None:
+    def __init__(self, server: Server) -> None:
         self.server = server
         self.deadline = Deadline(2 * CONNECT_TIMEOUT)
         self.reached = False
-        self._account = Account(provider, server.host, server.port, server.security)
+        self._account = Account(server.provider, server.host, server.port, server.security)
 
     def run(self) -> None:
         try:
@@ -21,17 +21,11 @@ class Probe:
                 session.connect()
         except Exception as error:
             # Anything but an outage, such as the guard's refusal, is for the mailboxes to report.
-            self.reached = (
-                classify(error).server_reached is not False and not self.deadline.cancelled
-            )
+            self.reached = not (classify(error).is_unreachable or self.deadline.cancelled)
         else:
             self.reached = True
 
 
 def claim_probes() -> list[Probe]:
-    probes = []
-    for server in Server.objects.filter(next_probe_at__isnull=False):
-        provider = server.mailboxes.values_list("provider", flat=True).first()
-        if server.claim_probe() and provider:
-            probes.append(Probe(server, provider))
-    return probes
+    down = Server.objects.filter(next_probe_at__isnull=False)
+    return [Probe(server) for server in down if server.claim_probe()]

@@ -1,6 +1,7 @@
 """Writing down how polls went, for their mailboxes and for their servers."""
 
 from mailboxes.models import Mailbox
+from mailboxes.reasons import FailureClass
 from polling.sweep.poll import Poll
 
 
@@ -30,9 +31,15 @@ def _record_on_servers(polls: list[Poll]) -> None:
     known_up = set()
     for poll in polls:
         server, failure = poll.mailbox.server, poll.failure
-        if failure and failure.server_reached is False:
+        if failure and failure.is_unreachable:
             server.record_unreachable(failure.reason)
             known_up.discard(server)
-        elif (failure is None or failure.server_reached) and server not in known_up:
+        elif _shows_it_is_up(poll) and server not in known_up:
             server.record_reached(dialled_at=poll.mailbox.claimed_at)
             known_up.add(server)
+
+
+def _shows_it_is_up(poll: Poll) -> bool:
+    """A poll that broke off may have connected just before an outage, unless one was known."""
+    broke_off = poll.failure and poll.failure.failure_class in (FailureClass.TRANSPORT, "")
+    return poll.connected and (not broke_off or poll.mailbox.server.connect_failures > 0)

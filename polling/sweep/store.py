@@ -138,8 +138,8 @@ def _save_places(
         else:
             place.skipped = outcome.reason
             # A server that is catching up may deny a message once.
-            is_gone = outcome.reason == Place.Skipped.VANISHED and batch.failed_fetches
-            if outcome.reason != Place.Skipped.TOO_LARGE and not is_gone:
+            may_lag = outcome.reason == Place.Skipped.VANISHED and not batch.failed_fetches
+            if may_lag or outcome.reason in (Place.Skipped.UNFETCHABLE, Place.Skipped.TOO_SLOW):
                 place.failed_fetches = batch.failed_fetches + 1
                 place.retry_at = now + _refetch_delay(batch.failed_fetches)
         places.append(place)

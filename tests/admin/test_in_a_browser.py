@@ -1,8 +1,10 @@
+import pytest
 from playwright.sync_api import expect
 
 from tests.support import mail, tick
 
 
+@pytest.mark.one_pass
 def test_from_a_wrong_password_to_mail(admin_page, dovecot):
     page, user = admin_page, dovecot.new_user()
     dovecot.deliver(user, mail("Where is my parcel?", "It is a week late."))
@@ -35,6 +37,7 @@ def test_from_a_wrong_password_to_mail(admin_page, dovecot):
     expect(page.locator(".mt-text")).to_contain_text("It is a week late.")
 
 
+@pytest.mark.one_pass
 def test_the_add_form_follows_the_provider_and_the_domain(admin_page):
     page = admin_page
     page.goto("/admin/mailboxes/mailbox/add/")

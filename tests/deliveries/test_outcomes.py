@@ -44,6 +44,7 @@ def deliver_one():
     return fresh(delivery)
 
 
+@pytest.mark.one_pass
 def test_eight_days_of_one_unhandled_message(imap, handle, configure, slack, heard):
     configure(POLL_INTERVAL=900)
     calls, signalled = handle(raising(RetryLater())), heard(signals.message_unhandled)

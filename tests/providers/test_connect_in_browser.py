@@ -7,6 +7,8 @@ import pytest
 from mailboxes.models import Mailbox
 from tests.support import ADDRESS, backoff, mail, sweep
 
+pytestmark = pytest.mark.one_pass
+
 
 @pytest.fixture(params=["google", "microsoft"])
 def server(request):

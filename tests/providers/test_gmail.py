@@ -4,6 +4,10 @@ from datetime import UTC, datetime, timedelta
 import pytest
 from django.core.exceptions import ValidationError
 
+from mailboxes.accounts import account_of
+from mailboxes.deadline import Deadline
+from mailboxes.errors import Cancelled
+from mailboxes.models import Mailbox
 from polling.models import StoredMessage
 from tests.servers.google import MODIFY, error
 from tests.servers.web import Answer, WebServer
@@ -138,3 +142,14 @@ def test_add_mailbox_takes_a_key_file(google, tmp_path):
     command("add_mailbox", ADDRESS, "--provider=gmail", f"--service-account-file={key}")
     google.deliver(ADDRESS, mail())
     assert sweep()["new_messages"] == 1
+
+
+def test_a_token_for_the_old_address_is_not_kept_for_the_new(google):
+    google.deliver("old@example.test", mail("Not for the new address"))
+    key = google.service_account_key()
+    mailbox = google.add_mailbox("old@example.test", service_account_key=key)
+    under_way = Mailbox.objects.get()
+    mailbox.configure(address=ADDRESS, service_account_key=key)
+    with pytest.raises(Cancelled), Deadline(5) as deadline:
+        account_of(under_way, deadline).tokens.get()
+    assert sweep()["new_messages"] == 0

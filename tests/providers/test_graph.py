@@ -66,7 +66,8 @@ def test_replays_removals_and_read_states_fetch_nothing(microsoft):
     microsoft.accounts[ADDRESS].mark(new)
     microsoft.delete(ADDRESS, older)
     assert sweep()["failed"] == 0
-    assert (stored_mail(), microsoft.bodies_sent, Place.objects.count()) == ([mail("new")], 1, 1)
+    assert (stored_mail(), microsoft.bodies_sent) == ([mail("new")], 1)
+    assert not Place.objects.missed().exists()
 
 
 def test_moved_and_rebuilt_mail_is_the_same_message(microsoft, handle):
@@ -148,4 +149,16 @@ def test_add_mailbox_takes_an_apps_secret(microsoft, monkeypatch):
     flags = f"--provider graph --tenant {TENANT} --client-id {microsoft.CLIENT_ID}"
     command("add_mailbox", ADDRESS, *flags.split(), "--client-secret-stdin")
     microsoft.deliver(ADDRESS, mail())
+    assert sweep()["new_messages"] == 1
+
+
+def test_old_mail_that_was_marked_is_looked_at_once_until_the_start_date_moves(microsoft):
+    old = microsoft.deliver(ADDRESS, mail("old"), received_at=YESTERDAY - timedelta(days=1))
+    mailbox = microsoft.add_mailbox(since=YESTERDAY)
+    sweep()
+    for _ in range(2):
+        microsoft.accounts[ADDRESS].mark(old)
+        sweep()
+    assert sum(old in request.path for request in microsoft.api_requests) == 1
+    mailbox.configure(since="all")
     assert sweep()["new_messages"] == 1

@@ -26,6 +26,7 @@ def test_a_public_site_passes_the_deployment_checks(site_manage):
 
 
 def test_a_public_site_insists_on_https_except_for_monitors(site_manage):
+    site_manage("migrate", **PUBLIC)
     result = site_manage("shell", "--no-imports", "-c", REQUESTS, **PUBLIC)
     responses = json.loads(result.stdout)
     assert responses["proxied"] == [302, "/admin/"]

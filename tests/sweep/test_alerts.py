@@ -1,6 +1,7 @@
 import pytest
 
 from mailboxes import signals
+from mailboxes.models import Server
 from tests.servers.imap import answer, eof
 from tests.servers.web import DROP
 from tests.support import ADDRESS, add_fleet, add_mailbox, advance, fresh, tick, ticks
@@ -51,6 +52,7 @@ def test_other_failures_are_announced_after_fifteen_minutes(imap, slack, moment)
 
 @pytest.mark.parametrize("interval", [180, 1200])
 @pytest.mark.parametrize("moment", ["greeting", "LOGIN"])
+@pytest.mark.one_pass
 def test_a_blip_is_never_announced(imap, slack, told, configure, interval, moment):
     configure(POLL_INTERVAL=interval)
     imap.faults[moment] = eof
@@ -61,7 +63,7 @@ def test_a_blip_is_never_announced(imap, slack, told, configure, interval, momen
     assert (slack.requests, told) == ([], ([], []))
 
 
-@pytest.mark.parametrize("count", [3, 500])
+@pytest.mark.parametrize("count", [3, pytest.param(500, marks=pytest.mark.one_pass)])
 def test_one_servers_outage_is_one_notice(imap, slack, mailoutbox, told, count):
     add_fleet(imap, count)
     ticks(3)
@@ -99,3 +101,44 @@ def test_a_broken_channel_or_receiver_harms_nothing(imap, slack, mailoutbox):
         signals.mailbox_failing.disconnect(receiver)
     assert (titles(slack), len(mailoutbox)) == ([FAILING, FAILING], 1)
     assert (fresh(healthy).health.state, imap.sign_ins[ADDRESS]) == ("healthy", 2)
+
+
+def test_a_change_of_symptom_does_not_silence_a_mailbox(imap, slack):
+    add_mailbox(imap)
+    imap.faults = {"greeting": eof}
+    ticks(1)
+    imap.faults = {"LOGIN": answer("NO [UNAVAILABLE] Later")}
+    ticks(16)
+    assert (titles(slack), Server.objects.get().connect_failures) == ([FAILING], 0)
+
+
+def test_each_incident_on_a_server_that_never_answers_is_announced(imap, new_imap, slack):
+    dead = new_imap()
+    dead.stop()
+    mistyped = add_mailbox(dead)
+    ticks(17)
+    mistyped.configure(port=imap.port, password=imap.PASSWORD)
+    add_mailbox(dead, "second@example.test")
+    ticks(17)
+    assert titles(slack) == [FAILING, RECOVERED, FAILING]
+
+
+def test_an_outage_after_the_greeting_is_one_notice_too(imap, slack):
+    for group in "abc":
+        add_fleet(imap, 4, group)
+        ticks(1)
+    imap.faults["LOGIN"] = answer("NO [UNAVAILABLE] Later")
+    ticks(20)
+    imap.faults.clear()
+    ticks(8)
+    assert titles(slack) == [FAILING, RECOVERED]
+
+
+def test_a_recovery_does_not_overtake_its_failure(imap, slack):
+    slack.intercept = lambda request: DROP
+    mailbox = add_mailbox(imap, password="wrong")
+    ticks(10)
+    slack.intercept, slack.requests = lambda request: None, []
+    mailbox.configure(password=imap.PASSWORD)
+    ticks(10)
+    assert titles(slack) == [FAILING, RECOVERED]

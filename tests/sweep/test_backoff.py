@@ -3,14 +3,20 @@ import logging
 import pytest
 from django.db import OperationalError
 
-from mailboxes.classifier import Failure
+from mailboxes import errors
+from mailboxes.classifier import Failure, classify
 from mailboxes.clock import database_now
 from mailboxes.models import Mailbox
+from mailboxes.providers.base import Item, Mail
+from mailboxes.providers.imap import ImapSession
 from polling.models import Body, Cursor, Delivery, StoredMessage
+from polling.models.place import Position
 from polling.sweep.claims import Claims
+from polling.sweep.store import Batch, store_batch
 from tests.factories import WorkspaceFactory
 from tests.servers import certificates
 from tests.servers.imap import answer, bye, drip, eof, reset, stall
+from tests.servers.web import Answer
 from tests.support import (
     ADDRESS,
     LADDER,
@@ -290,3 +296,57 @@ def test_poll_now_during_a_poll_gets_a_poll_of_its_own(imap):
     mailbox.poll_now()
     under_way.record_success()
     assert ticks(2) == [[mailbox.pk], []]
+
+
+def test_transport_is_read_before_auth():
+    error = errors.ImapSignInError("NO")
+    error.__context__ = ConnectionResetError()
+    assert classify(error).reason == "closed"
+
+
+def test_the_count_is_the_databases(imap):
+    add_mailbox(imap)
+    mailbox = claim()
+    Mailbox.objects.update(poll_failures=3)
+    mailbox.record_failure(Failure("refused"))
+    assert fresh(mailbox).poll_failures == 4
+
+
+def test_an_errors_text_holds_no_words_of_the_server():
+    assert "Their-words" not in repr(errors.ServerError("NO", words="Their-words"))
+
+
+def test_a_poll_that_lost_its_lease_stores_nothing(imap):
+    add_mailbox(imap)
+    stale = claim()
+    advance(600)
+    claim()
+    before = database_text()
+    batch = Batch(Position(stale.pk, "INBOX", "1", None), [Mail(Item("1"), mail(), None)])
+    with pytest.raises(errors.Cancelled):
+        store_batch(stale, batch, 1)
+    assert database_text() == before
+
+
+def test_a_success_from_before_a_change_is_not_routine(imap):
+    add_mailbox(imap)
+    stale = claim()
+    Mailbox.objects.update(generation=1)
+    assert Mailbox.record_routine_successes([stale]) == [stale]
+
+
+def test_an_unexpected_errors_text_is_not_logged(imap, monkeypatch, caplog):
+    def fail(session):
+        raise ValueError(session.account.password)
+
+    monkeypatch.setattr(ImapSession, "sign_in", fail)
+    add_mailbox(imap)
+    sweep()
+    assert "ValueError" in caplog.text and imap.PASSWORD not in caplog.text
+
+
+def test_a_new_token_that_is_refused_earns_no_second(google):
+    google.add_mailbox()
+    google.on_api = lambda request: Answer(401, {})
+    sweep()
+    assert (len(google.token_requests), len(google.api_requests)) == (1, 1)

@@ -1,8 +1,12 @@
 import pytest
 from django.db import connection
+from django_q.conf import Conf
 
 from mailboxes.clock import database_now
 from mailboxes.models import Mailbox, Server
+from polling import tasks
+from polling.models import Sweep
+from polling.slots import worker_slot
 from polling.sweep import claims, memory
 from polling.sweep.claims import Claims
 from tests.factories import WorkspaceFactory
@@ -42,12 +46,13 @@ def test_a_full_server_does_not_hide_the_others(imap, new_imap):
 def test_a_large_workspace_does_not_starve_a_small_one(imap):
     add_fleet(imap, 500)
     advance(60)
-    small, sweeper = add_mailbox(imap, workspace=WorkspaceFactory()), worker()
+    small = add_fleet(imap, 2, "small", workspace=WorkspaceFactory())
+    sweeper = worker()
     running = sweeper.take([])
-    for _ in range(2):
-        running.pop(0).record_success()
-        running += sweeper.take(running)
-    assert small in running
+    [first] = [mailbox for mailbox in running if mailbox.address in small]
+    first.record_success()
+    running.remove(first)
+    assert [mailbox.address in small for mailbox in sweeper.take(running)] == [True]
 
 
 def test_stallers_get_only_a_share_of_the_threads(new_imap):
@@ -98,3 +103,31 @@ def test_a_claim_passes_over_locked_rows(imap):
         assert len(worker().take([])) == 2
     finally:
         other.close()
+
+
+def test_sweeps_leave_one_worker_free(db, monkeypatch):
+    monkeypatch.setattr(Conf, "WORKERS", 2)
+    with worker_slot("sweep") as free:
+        tasks.sweep()
+    assert free and not Sweep.objects.exists()
+
+
+@pytest.mark.postgres
+@pytest.mark.django_db(transaction=True)
+def test_a_claim_passes_over_a_server_that_another_is_counting(imap):
+    add_fleet(imap, 3)
+    other = connection.copy()
+    other.set_autocommit(False)
+    try:
+        other.cursor().execute("SELECT 1 FROM mailboxes_server FOR NO KEY UPDATE")
+        assert worker().take([]) == []
+    finally:
+        other.close()
+
+
+def test_one_tenants_stallers_cannot_fill_a_shared_server(imap):
+    add_fleet(imap, 300, "slow")
+    Mailbox.objects.update(poll_failure_reason="timeout")
+    advance(60)
+    healthy = add_fleet(imap, 20)
+    assert {mailbox.address for mailbox in worker().take([])} >= set(healthy)

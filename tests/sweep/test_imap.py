@@ -258,6 +258,7 @@ def test_running_out_of_time_with_progress_is_no_failure(imap, three, configure)
 
 @pytest.mark.parametrize("count", [4, 200])
 @pytest.mark.parametrize("fault", [answer("NO Server Unavailable. 15"), eof])
+@pytest.mark.one_pass
 def test_a_server_that_hands_over_nothing_is_neither_hammered_nor_healthy(imap, count, fault):
     for number in range(count):
         imap.faults["body", imap.deliver(ADDRESS, mail(str(number)))] = fault

@@ -20,7 +20,7 @@ def dials(monkeypatch):
     return made
 
 
-@pytest.mark.parametrize("how", ["refuses", "stalls"])
+@pytest.mark.parametrize("how", ["refuses", pytest.param("stalls", marks=pytest.mark.one_pass)])
 def test_an_hours_outage_of_a_thousand_mailboxes(imap, dials, monkeypatch, how):
     add_fleet(imap, 1000)
     with monkeypatch.context() as patch:
@@ -43,6 +43,7 @@ def test_an_hours_outage_of_a_thousand_mailboxes(imap, dials, monkeypatch, how):
 
 
 @pytest.mark.parametrize("count", [1, 6, 20])
+@pytest.mark.one_pass
 def test_never_more_dials_than_the_ladder_alone(imap, dials, count):
     add_fleet(imap, count)
     imap.stop()
@@ -125,3 +126,25 @@ def test_an_outage_that_needs_a_person_says_so(new_imap):
     health = Mailbox.objects.first().health
     assert health.reason == "server_down"
     assert "certificate was not trusted" in health.remedy
+
+
+@pytest.mark.one_pass
+def test_a_server_that_comes_and_goes_is_not_hammered(imap, slack):
+    add_fleet(imap, 60)
+    for _ in range(60):
+        admitted = iter([True])
+        imap.faults["greeting"] = lambda c, admitted=admitted: not next(admitted, False) and eof(c)
+        ticks(1)
+    assert imap.dials <= 60 * 5 + 60 + 60  # The ladder's, one early try each, and the probes.
+    assert slack.requests
+
+
+def test_imap_mailboxes_aimed_at_an_api_cannot_declare_it_down(google, monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setattr(network, "CONNECT_TIMEOUT", 0.1)
+        google.PASSWORD = "anything"
+        add_fleet(google, 20, workspace=WorkspaceFactory())
+        tick()
+    assert Server.objects.get().is_down
+    mailbox = google.add_mailbox()
+    assert tick() == [mailbox.pk]

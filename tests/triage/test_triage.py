@@ -32,6 +32,7 @@ def run_for(minutes, step=60):
         advance(step)
 
 
+@pytest.mark.one_pass
 def test_eight_days_cost_one_fetch_one_call_and_one_notice(imap, model, slack, configure, triage):
     configure(POLL_INTERVAL=3600)
     model.reading = says("safe_place")
@@ -79,6 +80,7 @@ def test_a_crash_after_the_verdict_and_a_replay_make_no_second_call(model, triag
         says("damaged", confidence=True),
     ],
 )
+@pytest.mark.one_pass
 def test_a_bad_answer_is_retried_a_little_and_reaches_no_function(model, slack, triage, reading):
     triage(ROUTES={"claim": NOTE, "question": NOTE})
     model.reading = reading
@@ -144,6 +146,7 @@ def test_the_daily_cap_makes_messages_wait(model, slack, triage):
 
 
 @pytest.mark.parametrize("fault", [Answer(401), Answer(503), Answer(200, b"<html>"), DROP])
+@pytest.mark.one_pass
 def test_a_broken_endpoint_is_not_tried_once_per_message(model, slack, caplog, fault):
     caplog.set_level(logging.DEBUG)
     model.reading, model.intercept = says("damaged"), lambda request: fault

@@ -20,6 +20,7 @@ from django_q.tasks import async_task
 from polling import tasks, timing
 from polling.cluster import HEARTBEAT_VARIABLE
 from polling.management.stopping import stop_on_signal
+from polling.slots import remove_slots
 
 logger = logging.getLogger(__name__)
 
@@ -30,8 +31,10 @@ NUDGE_AFTER = 90
 
 class Command(BaseCommand):
     help = "Run qcluster, restart it if it dies or goes quiet, and stop it within seconds."
+    requires_migrations_checks = True
 
     def handle(self, *args: Any, **flags: Any) -> None:
+        connections.close_all()  # The check of migrations opened one.
         with stop_on_signal() as stopping, tempfile.NamedTemporaryFile(prefix="mailtide-") as file:
             while not stopping():
                 cluster = start_cluster(heartbeat := Path(file.name))
@@ -47,6 +50,7 @@ def start_cluster(heartbeat: Path) -> "subprocess.Popen[bytes]":
     environment = {
         # Without this, glibc keeps the memory of a large message for each thread that saw one.
         "MALLOC_MMAP_THRESHOLD_": str(1024 * 1024),
+        "PYTHONUNBUFFERED": "1",  # What handlers print reaches the log at once.
         **os.environ,
         "PYTHONPATH": os.pathsep.join(sys.path),
         HEARTBEAT_VARIABLE: str(heartbeat),
@@ -88,6 +92,7 @@ def stop_cluster(cluster: "subprocess.Popen[bytes]") -> None:
     with suppress(ProcessLookupError, PermissionError):
         os.killpg(cluster.pid, signal.SIGKILL)
     cluster.wait()
+    remove_slots(cluster.pid)
 
 
 def _modified(path: Path) -> int | None:
