@@ -34,7 +34,7 @@ def watch_polls(postgres, cluster, seconds):
 
 
 def fleet():
-    """10,000 mailboxes at 50 ms through one cluster on PostgreSQL, for 8 minutes."""
+    """10,000 mailboxes at 50 ms through one cluster on PostgreSQL, for 7 minutes."""
     addresses = users(10_000)
     with (
         dovecot() as server,
@@ -44,7 +44,7 @@ def fleet():
     ):
         fill_all(server, addresses, 0)
         site.job("add", addresses=addresses, port=port)
-        return watch_polls(postgres, site.start_cluster(), 480)
+        return watch_polls(postgres, site.start_cluster(), 420)
 
 
 def stalls():

@@ -44,7 +44,7 @@ def run_passes(arguments):
 
 def run_pytest(database, url, arguments):
     print(f"\nTesting on {database}", flush=True)
-    options = ["-q", "-rfEs", "--ds=tests.settings", "--numprocesses=logical", "--maxprocesses=4"]
+    options = ["-q", "-rfEs", "--ds=tests.settings", "--numprocesses=3", "--dist=worksteal"]
     command = [sys.executable, "-m", "pytest", *options, *arguments]
     with subprocess.Popen(command, cwd=CHECKOUT, env={**os.environ, "DATABASE_URL": url}) as pytest:
         try:

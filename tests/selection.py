@@ -19,6 +19,7 @@ def pytest_addoption(parser):
 def pytest_configure(config):
     config.addinivalue_line("markers", "postgres: runs only on PostgreSQL")
     config.addinivalue_line("markers", "one_pass: is slow and not about the database")
+    config.addinivalue_line("markers", "full_size: runs only when asked for, with -m full_size")
 
 
 def pytest_collection_modifyitems(config, items):
@@ -27,6 +28,8 @@ def pytest_collection_modifyitems(config, items):
 
 
 def _is_wanted(item):
+    if item.get_closest_marker("full_size") and "full_size" not in item.config.getoption("-m"):
+        return False
     if item.get_closest_marker("postgres"):
         return connection.vendor == "postgresql"
     if item.config.getoption("database_only"):

@@ -4,6 +4,7 @@ import io
 import json
 from datetime import timedelta
 
+import pytest
 from django.apps import apps
 from django.core.management import call_command
 from django.db import connection
@@ -121,3 +122,8 @@ def add_fleet(server, count, prefix="user", **options):
     row = Mailbox.objects.filter(pk=template.pk).values().get() | {"id": None}
     Mailbox.objects.bulk_create(Mailbox(**row | {"address": name}) for name in addresses[1:])
     return addresses
+
+
+def sizes(name, quick, full):
+    """Run a long scenario scaled down, or as promised with `bin/test -m full_size`."""
+    return pytest.mark.parametrize(name, [quick, pytest.param(full, marks=pytest.mark.full_size)])

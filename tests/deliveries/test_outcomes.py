@@ -22,6 +22,7 @@ from tests.support import (
     fresh,
     mail,
     seconds_until,
+    sizes,
     sweep,
     tick,
 )
@@ -45,15 +46,16 @@ def deliver_one():
 
 
 @pytest.mark.one_pass
-def test_eight_days_of_one_unhandled_message(imap, handle, configure, slack, heard):
-    configure(POLL_INTERVAL=900)
+@sizes("interval", 2 * HOUR, 900)
+def test_eight_days_of_one_unhandled_message(imap, handle, configure, slack, heard, interval):
+    configure(POLL_INTERVAL=interval)
     calls, signalled = handle(raising(RetryLater())), heard(signals.message_unhandled)
     imap.deliver(ADDRESS, mail())
     mailbox = add_mailbox(imap, mark_read=True)
-    for _ in range(8 * 96):
+    for _ in range(8 * DAY // interval):
         assert tick() == [mailbox.pk]
         Sweep.objects.all().delete()  # Moving them all, 768 times, is slow.
-        advance(900)
+        advance(interval)
     assert (imap.bodies_sent, len(slack.requests), len(signalled)) == (1, 1, 1)
     assert 45 <= len(calls) <= 49
     assert {message.attempt for _, message in calls} == {1}

@@ -11,7 +11,18 @@ from mailboxes.models import Mailbox
 from polling.models import StoredMessage
 from tests.servers.google import MODIFY, error
 from tests.servers.web import Answer, WebServer
-from tests.support import ADDRESS, advance, backoff, command, fresh, mail, stored_mail, sweep, tick
+from tests.support import (
+    ADDRESS,
+    advance,
+    backoff,
+    command,
+    fresh,
+    mail,
+    sizes,
+    stored_mail,
+    sweep,
+    tick,
+)
 
 pytestmark = pytest.mark.django_db
 
@@ -42,16 +53,21 @@ def test_answers_are_classified_by_their_codes(google, answer, failure_class, wa
 
 
 @pytest.mark.one_pass
-def test_a_backlog_arrives_whole_within_the_quota(google):
+@sizes("count", 600, 6000)
+def test_a_backlog_arrives_whole_within_the_quota(google, count):
     start = datetime.now(UTC) - timedelta(days=1)
-    for number in range(6000):
+    for number in range(count):
         google.deliver(ADDRESS, mail(number), received_at=start + timedelta(seconds=number // 7))
     google.add_mailbox()
-    for _ in range(27):
+    for _ in range(count // 240 + 2):
         tick()
         advance(60)
         google.advance(60)
-    assert (StoredMessage.objects.count(), google.bodies_sent, google.over_quota) == (6000, 6000, 0)
+    assert (StoredMessage.objects.count(), google.bodies_sent, google.over_quota) == (
+        count,
+        count,
+        0,
+    )
 
 
 def test_marking_much_mail_keeps_within_the_quota(google, handle):

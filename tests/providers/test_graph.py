@@ -7,7 +7,7 @@ import pytest
 from polling.models import Place, StoredMessage
 from tests.servers.microsoft import TENANT, error
 from tests.servers.web import Answer, WebServer
-from tests.support import ADDRESS, backoff, command, fresh, mail, stored_mail, sweep
+from tests.support import ADDRESS, backoff, command, fresh, mail, sizes, stored_mail, sweep
 
 pytestmark = pytest.mark.django_db
 
@@ -36,14 +36,20 @@ def test_answers_are_classified_by_their_codes(microsoft, answer, failure_class,
 
 
 @pytest.mark.one_pass
-def test_a_backlog_arrives_whole_past_the_limit_on_filtered_deltas(microsoft):
-    for number in range(6000):
+@sizes("count", 120, 6000)
+def test_a_backlog_arrives_whole_past_the_limit_on_filtered_deltas(
+    microsoft, monkeypatch, configure, count
+):
+    configure(POLL_TIMEOUT=170)  # A poll that ran out of time would fetch one message twice.
+    for module in ("mailboxes.providers.graph", "tests.servers.microsoft"):
+        monkeypatch.setattr(f"{module}.FILTERED_LIMIT", count * 5 // 6)
+    for number in range(count):
         microsoft.deliver(ADDRESS, mail(number))
     microsoft.deliver(ADDRESS, mail("too old"), received_at=YESTERDAY - timedelta(days=1))
     microsoft.add_mailbox(since=YESTERDAY)
     while sweep()["new_messages"]:
         pass
-    assert (StoredMessage.objects.count(), microsoft.bodies_sent) == (6000, 6000)
+    assert (StoredMessage.objects.count(), microsoft.bodies_sent) == (count, count)
 
 
 @pytest.mark.parametrize("code", ["syncStateNotFound", "resyncRequired"])

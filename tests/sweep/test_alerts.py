@@ -63,7 +63,7 @@ def test_a_blip_is_never_announced(imap, slack, told, configure, interval, momen
     assert (slack.requests, told) == ([], ([], []))
 
 
-@pytest.mark.parametrize("count", [3, pytest.param(500, marks=pytest.mark.one_pass)])
+@pytest.mark.parametrize("count", [3, 60, pytest.param(500, marks=pytest.mark.full_size)])
 def test_one_servers_outage_is_one_notice(imap, slack, mailoutbox, told, count):
     add_fleet(imap, count)
     ticks(3)

@@ -7,7 +7,7 @@ from mailboxes.models import Mailbox, Server
 from tests.factories import WorkspaceFactory
 from tests.servers import certificates
 from tests.servers.imap import answer, eof, stall
-from tests.support import add_fleet, add_mailbox, advance, backoff, fresh, sweep, tick, ticks
+from tests.support import add_fleet, add_mailbox, advance, backoff, fresh, sizes, sweep, tick, ticks
 
 pytestmark = pytest.mark.django_db
 
@@ -21,8 +21,9 @@ def dials(monkeypatch):
 
 
 @pytest.mark.parametrize("how", ["refuses", pytest.param("stalls", marks=pytest.mark.one_pass)])
-def test_an_hours_outage_of_a_thousand_mailboxes(imap, dials, monkeypatch, how):
-    add_fleet(imap, 1000)
+@sizes("count", 200, 1000)
+def test_an_hours_outage_of_many_mailboxes(imap, dials, monkeypatch, how, count):
+    add_fleet(imap, count)
     with monkeypatch.context() as patch:
         if how == "refuses":
             imap.stop()
@@ -38,7 +39,7 @@ def test_an_hours_outage_of_a_thousand_mailboxes(imap, dials, monkeypatch, how):
     imap.faults, imap.most_at_once = {}, 0
     if how == "refuses":
         imap.start()
-    assert len(set(tick())) == len(imap.sign_ins) == 1000
+    assert len(set(tick())) == len(imap.sign_ins) == count
     assert imap.most_at_once <= 50
 
 
