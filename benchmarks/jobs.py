@@ -1,8 +1,8 @@
 """The parts that run inside a Mailtide site. Each is called in a process of its own."""
 # ruff: noqa: E402
 
-import resource
 import time
+from pathlib import Path
 
 import django
 
@@ -57,7 +57,8 @@ def sweep():
         "seconds": time.perf_counter() - started,
         "polled": polled,
         "stored": stored,
-        "megabytes": resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024,
+        "megabytes": int(Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[0])
+        / 1024,
     }
 
 

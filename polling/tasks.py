@@ -58,15 +58,15 @@ def sweep() -> None:
         if not free:
             return
         run = SweepRun(claims.scheduled)
-        second, helper = Every(1), Every(10)
+        announcing, recruiting = Every(1), Every(10)
         announced = 0
 
         def on_round() -> None:
             nonlocal announced
-            if run.sweep.stored > announced and second.has_passed():
+            if run.sweep.stored > announced and announcing.has_passed():
                 announced = run.sweep.stored
                 request_deliveries()
-            if helper.has_passed():
+            if recruiting.has_passed():
                 run.save_counters()
                 if run.is_claiming and run.claims.unclaimed.exists():
                     request_sweep()  # Another worker or cluster may be idle.
@@ -86,10 +86,10 @@ def deliver() -> None:
     with worker_slot("deliver") as free:
         if not free:
             return
-        window, helper = Every(timing.CLAIMING_WINDOW), Every(2, at_once=True)
+        window, recruiting = Every(timing.CLAIMING_WINDOW), Every(2, at_once=True)
 
         def stopping() -> bool:
-            if helper.has_passed():
+            if recruiting.has_passed():
                 request_deliveries()  # Another worker or cluster may be idle.
             return window.has_passed()
 

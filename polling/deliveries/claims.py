@@ -24,14 +24,14 @@ class Turns:
         while (workspace := self._next_workspace()) and workspace not in tried:
             tried.add(workspace)  # All that it has due may be locked by other workers.
             self._workspace, self._ends_at = workspace, time.monotonic() + TURN
+            # The rest of its mailboxes, and failing that, from its first again.
             if delivery := self._claim_in_turn() or self._claim_in_turn():
                 return delivery
         return None
 
     def _next_workspace(self) -> int | None:
-        waiting = (
-            Delivery.objects.due().order_by("workspace_id").values_list("workspace", flat=True)
-        )
+        due = Delivery.objects.due().order_by("workspace_id")
+        waiting = due.values_list("workspace", flat=True)
         return waiting.filter(workspace__gt=self._workspace).first() or waiting.first()
 
     def _claim_in_turn(self) -> Delivery | None:

@@ -5,8 +5,10 @@ import traceback
 from collections import Counter
 from collections.abc import Callable
 from datetime import timedelta
+from typing import Any
 
 from django.db import transaction
+from django.db.models.query import RawQuerySet
 from django.dispatch import Signal
 
 from mailboxes.classifier import classify
@@ -19,6 +21,7 @@ from polling.deliveries.handlers import call_handler
 from polling.message import Message
 from polling.models import Delivery, StoredMessage
 from polling.models.delivery import MAX_ATTEMPTS, Death, State
+from polling.models.delivery_sql import LOAD_MESSAGE
 from polling.notices import outbox
 from polling.outcomes import GiveUp, Postponed, RetryLater
 
@@ -39,20 +42,19 @@ def deliver_due(*, stopping: Callable[[], bool] = lambda: False) -> Counter[str]
 
 
 def _load(delivery: Delivery) -> Message | None:
-    stored = StoredMessage.objects.filter(pk=delivery.message_id)
-    row = stored.values_list("digest", "received_at", "thread_id", "body__raw")
-    for digest, received_at, thread_id, raw in row:
-        if raw is None:
+    rows: RawQuerySet[Any] = StoredMessage.objects.raw(LOAD_MESSAGE, [delivery.message_id])
+    for stored in rows:
+        if stored.raw is None:
             delivery.record_dead(Death.NO_BODY, "")
             break
         return Message(
-            id=digest,
+            id=stored.digest,
             mailbox_id=delivery.mailbox_id,
             workspace_id=delivery.workspace_id,
-            raw=bytes(raw),
-            received_at=received_at,
+            raw=bytes(stored.raw),
+            received_at=stored.received_at,
             attempt=delivery.attempts,
-            _thread_id=thread_id,
+            _thread_id=stored.thread_id,
         )
     return None
 

@@ -2,7 +2,6 @@
 
 import random
 import uuid
-from collections import defaultdict
 from datetime import timedelta
 from typing import Any
 
@@ -15,6 +14,7 @@ from mailboxes.clock import Now, database_now, from_now
 from mailboxes.conf import HOUR, get_settings
 from mailboxes.models import Mailbox, Workspace
 from polling import timing
+from polling.models import delivery_sql
 from polling.models.message import Body, StoredMessage
 from polling.models.sweep import Sweep
 
@@ -45,23 +45,6 @@ FINISHED = [State.DONE, State.DISMISSED]
 RUNNING = Q(lease_token__isnull=False, due_at__gt=Now())
 
 
-# In SQL, because this runs once per delivery and the ORM's version took half of each one's time.
-CLAIM = """
-    UPDATE polling_delivery SET attempts = attempts + 1, lease_token = %s, due_at = %s
-    WHERE id = (
-        SELECT id FROM polling_delivery
-        WHERE workspace_id = %s AND mailbox_id >= %s AND due_at <= %s AND handler IN ({handlers})
-        ORDER BY mailbox_id, due_at LIMIT 1 {lock}
-    )
-    RETURNING * {no_flush}
-"""
-CLAIM_ON_POSTGRESQL = {
-    "lock": "FOR UPDATE SKIP LOCKED",
-    # A claim need not wait for the disk: if the database crashes, its delivery is only run again.
-    "no_flush": ", set_config('synchronous_commit', 'off', true)",
-}
-
-
 class DeliveryQuerySet(models.QuerySet["Delivery"]):
     def due(self) -> "DeliveryQuerySet":
         # Those of a handler that was removed are kept, and run if it comes back.
@@ -74,10 +57,8 @@ class DeliveryQuerySet(models.QuerySet["Delivery"]):
             database_now(),
             timing.delivery_lease(),
         )
-        dialect = defaultdict(str, CLAIM_ON_POSTGRESQL if connection.vendor == "postgresql" else {})
-        sql = CLAIM.format_map(dialect | {"handlers": ", ".join(["%s"] * len(handlers)) or "NULL"})
         values = [uuid.uuid4().hex, now + lease, workspace_id, first_mailbox_id, now, *handlers]
-        for delivery in self.raw(sql, values):
+        for delivery in self.raw(delivery_sql.claim(len(handlers)), values):
             if (delay := delivery._retry_delay()) > lease:
                 self.filter(pk=delivery.pk).update(due_at=now + delay)
             return delivery
@@ -170,7 +151,10 @@ class Delivery(models.Model):
         return f"{state}: {self.get_death_display()}" if self.state == State.DEAD else state
 
     def record_done(self) -> bool:
-        return self._end_attempt(state=State.DONE, due_at=None, note="")
+        pin = [self.pk, self.workspace_id, self.lease_token and self.lease_token.hex]
+        with connection.cursor() as cursor:
+            cursor.execute(delivery_sql.RECORD_DONE, pin)
+            return bool(cursor.rowcount)
 
     def record_unhandled(self, wait: timedelta, note: str) -> bool:
         return self._end_attempt(

@@ -58,28 +58,22 @@ class Claims:
         head = self._head(self.unclaimed)
         is_crowded = 0 < len(head) == THREADS - len(running)
         # A workspace with no poll running gets every other turn, however far back it stands.
-        turns = zip_longest(self._firsts_of_idle_workspaces(head, is_crowded), head)
+        served = {mailbox.workspace_id for mailbox in running}
+        firsts = _first_of_each_workspace(head)
+        if is_crowded:
+            firsts = self._firsts_behind_the_head(but=served | firsts.keys()) | firsts
+        turns = zip_longest((row for row in firsts.values() if row.workspace not in served), head)
         candidates = list(dict.fromkeys(row for pair in turns for row in pair if row))
         if self._lease(candidates[: len(head)]) < len(head) and is_crowded:
             while self._lease(self._head_on_other_servers()):
                 pass
         return self._busy[len(running) :]
 
-    def _firsts_of_idle_workspaces(
-        self, head: list[Candidate], is_crowded: bool
-    ) -> list[Candidate]:
-        served = {mailbox.workspace_id for mailbox in self._busy}
-        firsts: dict[int, Candidate] = {}
-        for candidate in head:
-            firsts.setdefault(candidate.workspace, candidate)
-        if is_crowded and (buried := self._survey(Workspace, set()) - served - firsts.keys()):
-            keys = Workspace.objects.filter(pk__in=buried).values(
-                first=self._first(Workspace, "pk")
-            )
-            firsts = {
-                c.workspace: c for c in self._head(Mailbox.objects.filter(pk__in=keys))
-            } | firsts
-        return [candidate for workspace, candidate in firsts.items() if workspace not in served]
+    def _firsts_behind_the_head(self, but: set[int]) -> dict[int, Candidate]:
+        if not (buried := self._survey(Workspace, but=set()) - but):
+            return {}
+        keys = Workspace.objects.filter(pk__in=buried).values(first=self._first(Workspace, "pk"))
+        return _first_of_each_workspace(self._head(Mailbox.objects.filter(pk__in=keys)))
 
     def _head_on_other_servers(self) -> list[Candidate]:
         full = _full_servers()
@@ -100,9 +94,9 @@ class Claims:
         return Subquery(theirs.order_by("next_poll_at").values(column)[:1])
 
     def _unblocked(self) -> QuerySet[Mailbox]:
-        return (
-            self.unclaimed if self._room_for_stallers() else self.unclaimed.exclude(LIKELY_TO_STALL)
-        )
+        if self._room_for_stallers():
+            return self.unclaimed
+        return self.unclaimed.exclude(LIKELY_TO_STALL)
 
     def _head(self, among: QuerySet[Mailbox]) -> list[Candidate]:
         rows = among.order_by("next_poll_at").values_list(*Candidate._fields)
@@ -152,6 +146,13 @@ class Claims:
             polls[server_id] += 1
             chosen.append(key)
         return chosen
+
+
+def _first_of_each_workspace(candidates: list[Candidate]) -> dict[int, Candidate]:
+    firsts: dict[int, Candidate] = {}
+    for candidate in candidates:
+        firsts.setdefault(candidate.workspace, candidate)
+    return firsts
 
 
 def _may_stall(last_reason: str, server: Server) -> bool:

@@ -167,6 +167,7 @@ def test_a_worker_that_lost_its_lease_changes_nothing(handle):
     elsewhere.workspace_id = WorkspaceFactory().pk
     before = database_text()
     assert not stale.record_done() and not elsewhere.record_done()
+    assert not stale.record_error("") and not elsewhere.record_error("")
     assert database_text() == before
 
 

@@ -22,7 +22,7 @@ from tests.servers.web import Answer
 
 TENANT = "11111111-2222-3333-4444-555555555555"
 TO_READ, TO_CHANGE = {"Mail.Read", "Mail.ReadWrite"}, {"Mail.ReadWrite"}
-FILTERED_DELTA_LIMIT = 5000
+FILTERED_LIMIT = 5000
 WELL_KNOWN = {
     "inbox": "Inbox",
     "archive": "Archive",
@@ -345,7 +345,7 @@ def _first_round(account, path, query):
     ):
         raise Refusal(error(400, "ErrorInvalidUrlQuery"))
     found = _ordered(_filtered(account.inside(path), query), query)
-    found = found[:FILTERED_DELTA_LIMIT] if wanted else found
+    found = found[:FILTERED_LIMIT] if wanted else found
     return Link(query, len(account.changes), [("created", replace(message)) for message in found])
 
 

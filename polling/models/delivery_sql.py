@@ -1,0 +1,32 @@
+"""The statements that every delivery runs. Through the ORM they took three times as long."""
+
+from django.db import connection
+
+LOAD_MESSAGE = """
+    SELECT id, digest, received_at, thread_id, raw
+    FROM polling_storedmessage LEFT JOIN polling_body ON polling_body.message_id = id
+    WHERE id = %s
+"""
+
+RECORD_DONE = """
+    UPDATE polling_delivery SET state = 'done', due_at = NULL, lease_token = NULL, note = ''
+    WHERE id = %s AND workspace_id = %s AND lease_token = %s
+"""
+
+
+def claim(handlers: int) -> str:
+    lock = no_flush = ""
+    if connection.vendor == "postgresql":
+        lock = "FOR UPDATE SKIP LOCKED"
+        # A claim need not wait for the disk: if the database crashes, it is only run again.
+        no_flush = ", set_config('synchronous_commit', 'off', true)"
+    return f"""
+        UPDATE polling_delivery SET attempts = attempts + 1, lease_token = %s, due_at = %s
+        WHERE id = (
+            SELECT id FROM polling_delivery
+            WHERE workspace_id = %s AND mailbox_id >= %s AND due_at <= %s
+                AND handler IN ({", ".join(["%s"] * handlers) or "NULL"})
+            ORDER BY mailbox_id, due_at LIMIT 1 {lock}
+        )
+        RETURNING * {no_flush}
+    """
