@@ -4,7 +4,6 @@ import logging
 import threading
 from collections.abc import Callable
 from dataclasses import replace
-from functools import partial
 
 from mailboxes.accounts import account_of
 from mailboxes.classifier import Failure, classify
@@ -43,7 +42,9 @@ class Poll:
 
         self._to_do = to_do
         self._desk = desk
-        self._intake = Intake(self.deadline, partial(desk.submit, store, mailbox), large_batches)
+        self._intake = Intake(
+            self.deadline, lambda batch: desk.submit(store, mailbox, batch), large_batches
+        )
 
     @property
     def stored(self) -> int:
