@@ -182,13 +182,12 @@ class ImapSession(Session):
             raise error
         for item in missing:
             if error and len(items) > 1:
-                yield from self.fetch(
-                    [item], make_room
-                )  # One bad message may have ended the batch.
+                # One bad message may have ended the batch.
+                yield from self.fetch([item], make_room)
+            elif error or int(item.ref) in fetched:
+                yield Missed(item, "unfetchable")
             else:
-                yield Missed(
-                    item, "unfetchable" if error or int(item.ref) in fetched else "vanished"
-                )
+                yield Missed(item, "vanished")
 
     def file_away(self, refs: list[str], *, mark_read: bool, move_to: str) -> None:
         writable = self._select(self._folder, readonly=False)

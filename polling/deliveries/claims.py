@@ -2,6 +2,7 @@
 
 import time
 
+from mailboxes.clock import database_now
 from polling.models import Delivery
 
 TURN = 1.0  # Seconds.
@@ -24,6 +25,7 @@ class Turns:
         while (workspace := self._next_workspace()) and workspace not in tried:
             tried.add(workspace)  # All that it has due may be locked by other workers.
             self._workspace, self._ends_at = workspace, time.monotonic() + TURN
+            self._began_at = database_now()  # Once a turn, which saves each claim a round trip.
             # The rest of its mailboxes, and failing that, from its first again.
             if delivery := self._claim_in_turn() or self._claim_in_turn():
                 return delivery
@@ -37,6 +39,6 @@ class Turns:
     def _claim_in_turn(self) -> Delivery | None:
         """Finding nothing sends the workspace's next claim back to its first mailbox."""
         first_mailbox = self._first_mailbox.pop(self._workspace, 0)
-        if delivery := Delivery.objects.claim(self._workspace, first_mailbox):
+        if delivery := Delivery.objects.claim(self._workspace, first_mailbox, self._began_at):
             self._first_mailbox[self._workspace] = delivery.mailbox_id
         return delivery

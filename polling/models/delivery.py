@@ -2,7 +2,7 @@
 
 import random
 import uuid
-from datetime import timedelta
+from datetime import datetime, timedelta
 from typing import Any
 
 from django.db import connection, models
@@ -10,7 +10,7 @@ from django.db.models import Count, F, Q
 from django.db.models.functions import Coalesce
 
 from mailboxes import hints
-from mailboxes.clock import Now, database_now, from_now
+from mailboxes.clock import Now, from_now
 from mailboxes.conf import HOUR, get_settings
 from mailboxes.models import Mailbox, Workspace
 from polling import timing
@@ -50,13 +50,9 @@ class DeliveryQuerySet(models.QuerySet["Delivery"]):
         # Those of a handler that was removed are kept, and run if it comes back.
         return self.filter(due_at__lte=Now(), handler__in=list(get_settings().HANDLERS))
 
-    def claim(self, workspace_id: int, first_mailbox_id: int) -> "Delivery | None":
+    def claim(self, workspace_id: int, first_mailbox_id: int, now: datetime) -> "Delivery | None":
         """Count the attempt now, so that one that kills its worker is spent like any other."""
-        handlers, now, lease = (
-            list(get_settings().HANDLERS),
-            database_now(),
-            timing.delivery_lease(),
-        )
+        handlers, lease = list(get_settings().HANDLERS), timing.delivery_lease()
         values = [uuid.uuid4().hex, now + lease, workspace_id, first_mailbox_id, now, *handlers]
         for delivery in self.raw(delivery_sql.claim(len(handlers)), values):
             if (delay := delivery._retry_delay()) > lease:

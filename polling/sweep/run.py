@@ -22,7 +22,7 @@ from polling.sweep.probe import Probe, claim_probes
 from polling.sweep.record import record_polls
 from polling.sweep.store import Batch, store_batch
 
-BUSY_PAUSE = 0.1  # Between rounds while polls keep ending, so that claims come in batches.
+BUSY_PAUSE = 0.05  # Between rounds while polls keep ending, so that claims come in batches.
 IDLE_PAUSE = 0.5
 TIME_TO_STOP = 2
 
