@@ -55,7 +55,7 @@ def _kind_of_notice(root: mime.Part, subject: str) -> str | None:
     if complaints.is_reported(root):
         return "complaint"
     if notice.types.intersection(_RECEIPT_TYPES):
-        return "delivered"
+        return "bounce" if failures.is_rejection_by_filter(root) else "delivered"
 
     is_from_server = (
         senders.is_daemon(headers)

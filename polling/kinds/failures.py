@@ -5,7 +5,7 @@ import re
 from polling.kinds import auto_replies, reasons, senders, subjects
 from polling.kinds.notice import Notice
 from polling.kinds.phrases import any_of
-from polling.mime import Headers
+from polling.mime import Headers, Part
 
 _NOT_DELIVERED = any_of(
     r"(?:not|n't|cannot|never) (?:yet )?(?:be |been )?(?:delivered|sent)|undeliver",
@@ -24,6 +24,10 @@ _PERSONAL = re.compile(
     re.MULTILINE,
 )
 
+_DISCARDED = re.compile(
+    r"^disposition ?: *automatic-action.{0,40}; *deleted", re.IGNORECASE | re.MULTILINE
+)
+
 _LIST_ROBOT = re.compile(rb"-(?:admin|owner|bounces|request)@|owner-")
 _LIST_SERVER_HEADERS = ("X-List-Administrivia", "X-Mailman-Version", "X-MLServer")
 _LIST_REFUSAL = any_of(r"not (?:a )?(?:member|subscribe|allowed)|reject|\bloop\b|too (?:big|large)")
@@ -35,6 +39,18 @@ def is_refusal_by_list(headers: Headers, subject: str) -> bool:
         any(name in headers for name in _LIST_SERVER_HEADERS)
         and bool(_LIST_ROBOT.search(senders.address_line(headers)))
         and bool(_LIST_REFUSAL.search(subject))
+    )
+
+
+def is_rejection_by_filter(receipt: Part) -> bool:
+    """Sieve rejects mail with a receipt that says "deleted" (RFC 5429), and so does a full quota.
+
+    A reader's own program sends the same for mail deleted unread, but under the reader's name.
+    """
+    is_from_server = senders.is_daemon(receipt.headers) or senders.has_system_name(receipt.headers)
+    return is_from_server and any(
+        part.content_type.endswith("disposition-notification") and _DISCARDED.search(part.text)
+        for part in receipt.walk()
     )
 
 
@@ -61,7 +77,8 @@ def is_failure(notice: Notice, subject: str) -> bool:
         if senders.has_system_name(headers):
             return titled or says_so or explained or returns_mail
         return (titled or says_so) and signs >= 2
-    if _seems_personal(notice, subject) or senders.is_list_mail(headers):
+    # A group address passes notices on with its list headers, so those only raise the bar.
+    if _seems_personal(notice, subject) or (senders.is_list_mail(headers) and not titled):
         return False
     if senders.has_system_name(headers):
         return (titled and "@" in notice.words) or ((titled or says_so) and signs >= 2)

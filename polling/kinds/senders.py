@@ -10,7 +10,7 @@ _SYSTEM = re.compile(
     rb"post[-_.]?master|microsoftexchange|mail[-_. ]?delivery|delivery (?:sub)?system"
     rb"|(?:mail|system) administrator|<\s?>"
 )
-_ROBOT = re.compile(rb"no[-_.]?reply|not[-_.]?reply|bounce|mailer|daemon|gateway")
+_ROBOT = re.compile(rb"no[-_.]?reply|not[-_.]?reply|bounce|mailer|daemon|gateway|smtp|\bndr\b")
 _FEEDBACK_DESK = re.compile(rb"abuse|complaint|fbl|feedback-?loop")
 _FULL_NAME = re.compile(r"\"?[^\W\d_]{2,30}+,? (?:\w\.? )?[^\W\d_]{2,30}+(?:\"? ?<| \()")
 _ROLE = re.compile(r"mail|master|admin|system|server|service|deliver|notif|gateway|secur")

@@ -22,6 +22,7 @@ from tests.mime.build import html, multipart, part, plain
 
 ANSWER = "In-Reply-To: <sent@example.com>"
 GENERATED = "Auto-Submitted: auto-generated"
+GROUP = "List-Id: <shop.example.com>"
 ROBOT = "From: no-reply@example.net"
 FAILED = f"Your message could not be delivered to {GONE}.\n{UNKNOWN}\n"
 
@@ -87,6 +88,9 @@ def test_ordinary_mail_is_neither_parsed_nor_read_twice(monkeypatch):
         ([POSTMASTER, NULL_PATH], html(f"<p>{FAILED}</p>")),
         (["From: mta@example.net", NULL_PATH], FAILED),
         ([ROBOT, "Subject: Delivery failure"], FAILED),
+        (["From: ndr@example.net", "Subject: Mail delivery failed"], FAILED),
+        (["From: smtp_service@example.net", "Subject: Returned mail"], FAILED),
+        ([POSTMASTER, GROUP, "Subject: Undeliverable: Your order"], FAILED),
         (["From: l-owner@example.org", "X-Mailman-Version: 3", "Subject: Post rejected"], "No."),
     ],
 )
@@ -117,6 +121,11 @@ def test_a_parcel_that_was_not_delivered_is_no_bounce():
     assert message(ROBOT, GENERATED, "Subject: Delivery failed", body=text).kind == "message"
 
 
+def test_a_postmasters_announcement_to_a_list_is_no_bounce():
+    text = f"Some mail was not delivered on Sunday, with this error:\n{UNKNOWN}"
+    assert message(POSTMASTER, GROUP, "Subject: Sunday", body=text).kind == "message"
+
+
 def test_a_post_to_a_list_about_rejection_is_no_bounce():
     assert message(PERSON, "X-Mailman-Version: 3", "Subject: Patch rejected").kind == "message"
 
@@ -136,10 +145,24 @@ def test_a_report_of_success_is_delivered(action):
     assert dsn(success, fields()).bounce.recipients == [GONE]
 
 
-def test_a_read_receipt_is_delivered():
-    receipt = part("Content-Type: message/disposition-notification", body="Disposition: displayed")
-    body = report("disposition-notification", plain("Read."), receipt)
-    assert message(PERSON, ANSWER, "Auto-Submitted: auto-replied", body=body).kind == "delivered"
+def receipt(sender, disposition, words="A receipt."):
+    line = f"Disposition: automatic-action/MDN-sent-automatically; {disposition}"
+    details = part("Content-Type: message/disposition-notification", body=line)
+    body = report("disposition-notification", plain(words), details, attached(original()))
+    return message(sender, NULL_PATH, ANSWER, "Auto-Submitted: auto-replied", body=body)
+
+
+@pytest.mark.parametrize(
+    ("sender", "disposition"),
+    [(PERSON, "displayed"), (PERSON, "deleted"), (POSTMASTER, "displayed")],
+)
+def test_a_read_receipt_is_delivered(sender, disposition):
+    assert receipt(sender, disposition).kind == "delivered"
+
+
+def test_a_filters_rejection_is_a_bounce_though_it_has_the_form_of_a_receipt():
+    rejection = receipt(POSTMASTER, "deleted", f"Mail to <{GONE}> was rejected: Quota exceeded")
+    assert rejection.bounce == kinds.Bounce([GONE], "", False, "<sent@example.com>")
 
 
 @pytest.mark.parametrize(("feedback", "kind"), [("abuse", "complaint"), ("not-spam", "message")])
