@@ -63,6 +63,15 @@ def test_a_blip_is_never_announced(imap, slack, told, configure, interval, momen
     assert (slack.requests, told) == ([], ([], []))
 
 
+def test_a_paused_mailbox_is_not_announced(imap, slack):
+    imap.faults["LOGIN"] = eof
+    mailbox = add_mailbox(imap)
+    ticks(10)
+    mailbox.pause()
+    ticks(10)
+    assert slack.requests == []
+
+
 @pytest.mark.parametrize("count", [3, 60, pytest.param(500, marks=pytest.mark.full_size)])
 def test_one_servers_outage_is_one_notice(imap, slack, mailoutbox, told, count):
     add_fleet(imap, count)
