@@ -95,12 +95,13 @@ def mailtide_setting(environ: Mapping[str, str]) -> dict[str, object]:
 def _parse(key: str, text: str) -> object:
     if key not in Settings.model_fields:
         return text
-    types = _accepted_types(Settings.model_fields[key].annotation)
-    if NoneType in types and text.lower() == "none":
-        return None
+    field = Settings.model_fields[key]
+    types, default = _accepted_types(field.annotation), field.get_default(call_default_factory=True)
+    if text.lower() == "none" and (NoneType in types or not default):
+        return None if NoneType in types else default
     if list in types:
         return _split(text)
-    if text.startswith("{"):
+    if text.startswith("{") and str not in types:
         return _parse_json(key, text)
     return _parse_handlers(text) if key == "HANDLERS" else text
 

@@ -1,5 +1,6 @@
 """Try a mailbox step by step. The only place where a server's own words are shown."""
 
+import re
 from collections.abc import Iterator
 from contextlib import closing
 from dataclasses import dataclass
@@ -12,7 +13,7 @@ from mailboxes.deadline import Deadline
 from mailboxes.errors import ServerError
 from mailboxes.models import Mailbox
 from mailboxes.providers import open_session
-from mailboxes.providers.base import Account
+from mailboxes.providers.base import Account, Session
 from mailboxes.providers.smtp import SmtpSession
 from mailboxes.text import printable
 
@@ -64,8 +65,12 @@ def _attempt(mailbox: Mailbox, account: Account, deadline: Deadline) -> Iterator
         session.sign_in()
         yield True, f"as {account.username}"
         folders = session.folders()
-    known = {name.casefold() for name in folders}
-    missing = [name for name in mailbox.folders if name.casefold() not in known]
+        known = {name.casefold() for name in folders}
+        missing = [
+            name
+            for name in mailbox.folders
+            if name.casefold() not in known or not _opens(session, name)
+        ]
     listing = ", ".join(folders)
     if missing:
         yield False, f"Not found: {', '.join(missing)}. There are: {listing}"
@@ -78,11 +83,23 @@ def _attempt(mailbox: Mailbox, account: Account, deadline: Deadline) -> Iterator
         yield True, f"{mailbox.smtp_host}, port {mailbox.smtp_port}"
 
 
+def _opens(session: Session, folder: str) -> bool:
+    """A listed name may differ in case, or hold only other folders."""
+    try:
+        session.open(folder, "", {})
+    except ServerError as error:
+        if classify(error).reason != "folder_missing":
+            raise
+        return False
+    return True
+
+
 def _server_words(error: Exception, account: Account | None) -> str:
     for link in causes(error):
         if isinstance(link, ServerError) and link.words:
             words = link.words
             if account and account.password:
-                words = words.replace(account.password, "***")  # Some servers quote the command.
+                # Some servers repeat the command, in which quotes and backslashes are escaped.
+                words = re.sub(r"\\?".join(["", *map(re.escape, account.password)]), "***", words)
             return f" The server said: {printable(words[:500])}"
     return ""

@@ -119,10 +119,14 @@ class SinceField(forms.Field):
         since = since if timezone.is_aware(since) else timezone.make_aware(since)
         if since.year < 1980:
             raise ValidationError("That is too long ago. Write 'all' to take all mail.")
-        if since > timezone.now() + timedelta(days=1):
-            raise ValidationError("That is in the future. Leave it empty to start from now.")
+        if since.year > 9000:
+            raise ValidationError("That is too far in the future. Check the year.")
         # A local time in the hour when clocks change equals no time in another zone.
         return since.replace(microsecond=0).astimezone(UTC)
+
+    def validate(self, value: datetime | str | None) -> None:
+        if isinstance(value, datetime) and value > timezone.now() + timedelta(days=1):
+            raise ValidationError("That is in the future. Leave it empty to start from now.")
 
 
 def _read_moment(text: str) -> datetime:

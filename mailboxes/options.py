@@ -75,7 +75,8 @@ class MailboxForm(forms.ModelForm):  # type: ignore[type-arg]
         self.secret = ""  # The new one, if there is one.
 
     def clean_address(self) -> str:
-        return str(self.cleaned_data["address"]).lower()
+        fields.single_line(address := str(self.cleaned_data["address"]))
+        return address.lower()
 
     def clean_username(self) -> str:
         fields.single_line(username := str(self.cleaned_data["username"]))
@@ -236,6 +237,7 @@ def validate_options(
         known = ", ".join(sorted(["workspace", *MailboxForm.base_fields]))
         raise ValidationError(dict.fromkeys(unknown, f"No such option. There are: {known}."))
     given = {name: value for name, value in options.items() if value is not None}
+    _check_types(given)
     current = current_options(mailbox)
     for prefix, usual in [("", IMAP_PORTS), ("smtp_", SMTP_PORTS)]:
         if current.get(f"{prefix}port") == usual.get(current[f"{prefix}security"]):
@@ -244,6 +246,17 @@ def validate_options(
     if not form.is_valid():
         raise ValidationError(form.errors.as_data())
     return form
+
+
+@sensitive_variables()
+def _check_types(options: dict[str, Any]) -> None:
+    """A form would take "no" for true, and False for a folder's name."""
+    for name, value in options.items():
+        field = MailboxForm.base_fields[name]
+        if isinstance(field, forms.BooleanField) and value not in (True, False):
+            raise ValidationError({name: "Give True or False."})
+        if isinstance(field, forms.CharField) and isinstance(value, bool | bytes):
+            raise ValidationError({name: "Give text, or '' for none."})
 
 
 @sensitive_variables()

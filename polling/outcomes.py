@@ -10,11 +10,14 @@ LONGEST_WAIT = timedelta(days=7)
 class RetryLater(Exception):
     """Not yet. The delivery waits, and no attempt is spent. The admin shows the reason."""
 
+    wait = DEFAULT_WAIT  # Also for a subclass with an __init__ of its own.
+
     def __init__(self, wait: timedelta | None = None, *, reason: str = "") -> None:
         if wait is not None and not isinstance(wait, timedelta):
             raise TypeError("RetryLater takes a timedelta. To say why, pass reason='...'.")
         super().__init__(reason)
-        self.wait = DEFAULT_WAIT if wait is None else min(max(wait, SHORTEST_WAIT), LONGEST_WAIT)
+        if wait is not None:
+            self.wait = min(max(wait, SHORTEST_WAIT), LONGEST_WAIT)
 
 
 class Postponed(RetryLater):

@@ -31,7 +31,8 @@ class MessageFactory(factory.django.DjangoModelFactory):
 
     @classmethod
     def _create(cls, model, raw, **fields):
-        message = model.objects.create(size=len(raw), **mime.summarize(raw)._asdict() | fields)
+        summary = {name: text[:255] for name, text in mime.summarize(raw)._asdict().items()}
+        message = model.objects.create(size=len(raw), **summary | fields)
         Body.objects.create(message=message, raw=raw, stored_at=database_now())
         return message
 

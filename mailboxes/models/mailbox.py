@@ -41,6 +41,8 @@ class MailboxQuerySet(models.QuerySet["Mailbox"]):
         """Create a mailbox from `add_mailbox`'s options. Bad ones raise `ValidationError`."""
         from mailboxes.options import apply_options
 
+        if self.query.has_filters():
+            raise TypeError("add() ignores filters. Use Mailbox.objects.add(..., workspace=...).")
         return apply_options(self.model(), {"address": address, **options})
 
     def due(self) -> Self:

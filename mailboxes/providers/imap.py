@@ -13,7 +13,7 @@ from mailboxes.errors import ImapError, ImapFolderError, ImapSignInError, KnownF
 from mailboxes.providers.base import Cursor, Item, Mail, MakeRoom, Missed, Page, Session
 from mailboxes.providers.imap_client import Client
 
-PAGE_SIZE = 2000
+PAGE_SIZE = 1000  # Some servers take no more in one command (RFC 9738).
 MAX_RANGES = 500  # Keeps a command within the 8 KB that servers are expected to take.
 
 
@@ -99,10 +99,12 @@ class ImapSession(Session):
         cursor = cursor or {"uid": 0, "backlog": newest}
         uids = self._search(cursor["uid"], min(cursor["backlog"], newest), since)
         uids += self._search(max(cursor["uid"], cursor["backlog"]), newest, None)
-        last = max(cursor["uid"], cursor["backlog"], *uids[-1:])
-        caught_up = {"uid": last, "backlog": cursor["backlog"], "looked": looked}
+        last = max([cursor["uid"], *uids[-1:]])
+        caught_up = {"uid": last, "backlog": cursor["backlog"]}
         if last < newest and cursor.get("doubted") != looked:
-            caught_up["doubted"] = caught_up.pop("looked")
+            caught_up["doubted"] = looked
+        else:
+            caught_up |= {"uid": max(last, cursor["backlog"]), "looked": looked}
         if not uids:
             yield Page([], caught_up)
         for number, chunk in enumerate(_chunks(uids)):
@@ -149,7 +151,11 @@ class ImapSession(Session):
             # SINCE compares dates in the server's time zone. `_describe` makes the exact cut.
             criteria += ["SINCE", (since - timedelta(days=1)).date()]
         with self.client.typed_errors():
-            return sorted(uid for uid in self.client.search(criteria) if after < uid <= last)
+            found, stopped_at = self.client.search_what_comes(criteria)
+        uids = sorted(uid for uid in found if after < uid <= last)
+        if after < stopped_at <= last:
+            return self._search(after, stopped_at - 1, since) + uids
+        return uids
 
     def _describe(self, uids: list[int], cursor: Cursor, since: datetime | None) -> list[Item]:
         dated = since is not None and uids[0] <= cursor["backlog"]

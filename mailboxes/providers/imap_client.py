@@ -59,6 +59,11 @@ class Wire(imaplib.IMAP4):
         listed: Any = self.untagged_responses.pop("CAPABILITY", None) or self.capability()[1]
         self.capabilities = tuple((listed[-1] or b"").decode("latin-1").upper().split())
 
+    def _check_bye(self) -> None:
+        # At sign-in, the refusal that follows a farewell may say that the password is wrong.
+        if self.state != "NONAUTH":
+            super()._check_bye()  # type: ignore[misc]
+
     def _new_tag(self) -> bytes:
         self.last_reply = None
         return super()._new_tag()  # type: ignore[misc,no-any-return]
@@ -73,7 +78,8 @@ class Client(IMAPClient):  # type: ignore[misc]
         try:
             self.wire = Wire(host, sock)
         except imaplib.IMAP4.error as error:
-            raise ImapError("BYE", words=str(error)) from None
+            greeting = error.args[0] if isinstance(error.args[0], bytes) else str(error).encode()
+            raise _typed(ImapError, "BYE", [greeting.removeprefix(b"* BYE")]) from None
         super().__init__(host, ssl=False)
         self.normalise_times = False
         self.wire.debug = 0  # imapclient turns this up, and would log whole messages.
@@ -95,10 +101,12 @@ class Client(IMAPClient):  # type: ignore[misc]
         try:
             yield
         except imaplib.IMAP4.error as error:
-            if farewell := self.wire.untagged_responses.get("BYE"):
+            reply = _typed(refusal, *self.wire.last_reply) if self.wire.last_reply else None
+            farewell = self.wire.untagged_responses.get("BYE")
+            if reply and (reply.code or not farewell):
+                raise reply from None
+            if farewell:
                 raise _typed(ImapError, "BYE", farewell) from None
-            if self.wire.last_reply:
-                raise _typed(refusal, *self.wire.last_reply) from None
             if isinstance(error, self.wire.abort) or isinstance(error.__context__, self.wire.abort):
                 raise ConnectionResetError from None
             raise
@@ -141,6 +149,16 @@ class Client(IMAPClient):  # type: ignore[misc]
         self.wire.state = "AUTH"
         if "CAPABILITY" in self.wire.untagged_responses:
             self.capabilities()  # Remembers them now, while that costs no round trip.
+
+    def search_what_comes(self, criteria: list[object]) -> tuple[list[int], int]:
+        """The UIDs, and the lowest that the server looked at if it stopped short (RFC 9738)."""
+        self.wire.untagged_responses.pop("MESSAGELIMIT", None)
+        uids = self.search(criteria)
+        limit: Any = self.wire.untagged_responses.pop("MESSAGELIMIT", None)
+        if not limit:
+            return uids, 0
+        stated = re.fullmatch(rb"\d+ (\d{1,10})", limit[-1] or b"")
+        return uids, int(stated[1]) if stated else min(uids, default=0)
 
     def fetch_what_comes(self, uids: list[int], fields: str) -> tuple[Fetched, Exception | None]:
         """Fetch, and keep the messages that arrived whole even if the command then fails."""

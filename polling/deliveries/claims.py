@@ -1,6 +1,7 @@
 """Choosing the next delivery. Workspaces take turns, and so do the mailboxes within each."""
 
 import time
+from datetime import datetime
 
 from mailboxes.clock import database_now
 from polling.models import Delivery
@@ -16,8 +17,8 @@ class Turns:
         self._ends_at = 0.0
         self._first_mailbox: dict[int, int] = {}  # Where each workspace's turn starts or goes on.
 
-    def claim(self) -> Delivery | None:
-        if time.monotonic() < self._ends_at and (delivery := self._claim_in_turn()):
+    def claim(self, due_by: datetime | None = None) -> Delivery | None:
+        if time.monotonic() < self._ends_at and (delivery := self._claim_in_turn(due_by)):
             return delivery
         if self._workspace in self._first_mailbox:
             self._first_mailbox[self._workspace] += 1
@@ -27,7 +28,7 @@ class Turns:
             self._workspace, self._ends_at = workspace, time.monotonic() + TURN
             self._began_at = database_now()  # Once a turn, which saves each claim a round trip.
             # The rest of its mailboxes, and failing that, from its first again.
-            if delivery := self._claim_in_turn() or self._claim_in_turn():
+            if delivery := self._claim_in_turn(due_by) or self._claim_in_turn(due_by):
                 return delivery
         return None
 
@@ -36,9 +37,10 @@ class Turns:
         waiting = due.values_list("workspace", flat=True)
         return waiting.filter(workspace__gt=self._workspace).first() or waiting.first()
 
-    def _claim_in_turn(self) -> Delivery | None:
+    def _claim_in_turn(self, due_by: datetime | None) -> Delivery | None:
         """Finding nothing sends the workspace's next claim back to its first mailbox."""
         first_mailbox = self._first_mailbox.pop(self._workspace, 0)
-        if delivery := Delivery.objects.claim(self._workspace, first_mailbox, self._began_at):
+        now = self._began_at
+        if delivery := Delivery.objects.claim(self._workspace, first_mailbox, now, due_by or now):
             self._first_mailbox[self._workspace] = delivery.mailbox_id
         return delivery

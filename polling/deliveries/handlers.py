@@ -14,6 +14,7 @@ from django.utils.module_loading import import_string
 
 from mailboxes.conf import get_settings
 from mailboxes.models import Mailbox
+from polling.database import drop_broken_connection, end_stray_transaction
 from polling.message import Message
 from polling.models import StoredMessage
 
@@ -44,8 +45,19 @@ def within_limits(name: str) -> Q:
 
 
 def call_handler(name: str, message: Message) -> None:
-    with _time_limit(get_settings().HANDLER_TIMEOUT):
-        call(import_string(get_settings().HANDLERS[name].function), message)
+    """Whatever the handler does to the database connection, it is fit for use afterwards."""
+    try:
+        with _time_limit(get_settings().HANDLER_TIMEOUT):
+            call(import_string(get_settings().HANDLERS[name].function), message)
+    except BaseException:
+        end_stray_transaction()
+        drop_broken_connection()
+        raise
+    if end_stray_transaction():
+        raise RuntimeError(
+            "The handler left a transaction open, so its writes were rolled back. "
+            "Commit it, or use transaction.atomic()."
+        )
 
 
 def call(handler: Callable[..., object], *arguments: object) -> None:

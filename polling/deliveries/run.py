@@ -4,9 +4,10 @@ import logging
 import traceback
 from collections import Counter
 from collections.abc import Callable
-from datetime import timedelta
+from datetime import datetime, timedelta
 from typing import Any
 
+from django.db import Error as DatabaseError
 from django.db import transaction
 from django.db.models.query import RawQuerySet
 from django.dispatch import Signal
@@ -32,10 +33,12 @@ LONGEST_NOTE = 8000
 _turns = Turns()  # Outlives each task, so that the next goes on with the round.
 
 
-def deliver_due(*, stopping: Callable[[], bool] = lambda: False) -> Counter[str]:
+def deliver_due(
+    *, stopping: Callable[[], bool] = lambda: False, due_by: datetime | None = None
+) -> Counter[str]:
     """Returns how many deliveries ended in each state."""
     outcomes: Counter[str] = Counter()
-    while not stopping() and (delivery := _turns.claim()):
+    while not stopping() and (delivery := _turns.claim(due_by)):
         if message := _load(delivery):
             outcomes[_deliver(delivery, message)] += 1
     return outcomes
@@ -63,11 +66,7 @@ def _deliver(delivery: Delivery, message: Message) -> State:
     if delivery.attempts > MAX_ATTEMPTS:
         return _bury(delivery, message, Death.LOST_WORKERS, "The last attempt never came back.")
     try:
-        try:
-            call_handler(delivery.handler, message)
-        except BaseException:
-            drop_broken_connection()
-            raise
+        call_handler(delivery.handler, message)
     except Postponed as later:
         delivery.record_postponed(later.wait, str(later))
         return State.QUEUED
@@ -79,7 +78,11 @@ def _deliver(delivery: Delivery, message: Message) -> State:
         raise
     except BaseException as error:  # Also a time-out, sys.exit() or a cancelled coroutine.
         return _back_off(delivery, message, error)
-    delivery.record_done()
+    try:
+        delivery.record_done()
+    except DatabaseError:  # The connection may have timed out under a slow handler.
+        drop_broken_connection()
+        delivery.record_done()
     return State.DONE
 
 

@@ -50,10 +50,12 @@ class DeliveryQuerySet(models.QuerySet["Delivery"]):
         # Those of a handler that was removed are kept, and run if it comes back.
         return self.filter(due_at__lte=Now(), handler__in=list(get_settings().HANDLERS))
 
-    def claim(self, workspace_id: int, first_mailbox_id: int, now: datetime) -> "Delivery | None":
+    def claim(
+        self, workspace_id: int, first_mailbox_id: int, now: datetime, due_by: datetime
+    ) -> "Delivery | None":
         """Count the attempt now, so that one that kills its worker is spent like any other."""
         handlers, lease = list(get_settings().HANDLERS), timing.delivery_lease()
-        values = [uuid.uuid4().hex, now + lease, workspace_id, first_mailbox_id, now, *handlers]
+        values = [uuid.uuid4().hex, now + lease, workspace_id, first_mailbox_id, due_by, *handlers]
         for delivery in self.raw(delivery_sql.claim(len(handlers)), values):
             if (delay := delivery._retry_delay()) > lease:
                 self.filter(pk=delivery.pk).update(due_at=now + delay)

@@ -54,7 +54,7 @@ def places_to_refetch(position: Position) -> list[Place]:
 
 def nothing_gets_through(mailbox: Mailbox) -> bool:
     """The newest few messages all failed, so it is no longer a matter of one bad message."""
-    places = Place.objects.filter(mailbox=mailbox)
+    places = Place.objects.filter(mailbox=mailbox, folder__in=mailbox.folders)
     failed = Q(message=None, skipped__in=[Place.Skipped.UNFETCHABLE, Place.Skipped.TOO_SLOW])
     newest = list(places.filter(failed).order_by("-pk").values_list("pk", flat=True)[:A_FEW])
     return len(newest) == A_FEW and not places.filter(pk__gt=newest[-1], skipped="").exists()

@@ -1,6 +1,5 @@
 """Fetching listed mail and handing it in to be stored, so that no one message blocks the rest."""
 
-import threading
 from collections.abc import Callable
 from concurrent.futures import Future
 from dataclasses import replace
@@ -23,7 +22,7 @@ class Intake:
         self,
         deadline: Deadline,
         submit: Callable[[Batch], Future[int]],
-        large_batches: threading.Semaphore,
+        new_room: Callable[[], Room],
     ) -> None:
         self.stored = 0
         self.made_progress = False
@@ -31,7 +30,7 @@ class Intake:
         self.broke_on_known_message = False
         self._deadline = deadline
         self._submit = submit
-        self._large_batches = large_batches
+        self._new_room = new_room
         self._storing: Future[int] | None = None
 
     def fetch(self, session: Session, items: list[Item], batch: Batch, after: Position) -> None:
@@ -39,7 +38,7 @@ class Intake:
         limit = get_settings().MAX_MESSAGE_SIZE
         batch.outcomes += [Missed(item, "too_large") for item in items if (item.size or 0) > limit]
         wanted = [item for item in items if (item.size or 0) <= limit]
-        room = Room(self._large_batches, self._deadline)
+        room = self._new_room()
         try:
             for outcome in session.fetch(wanted, room.make) if wanted else []:
                 batch.outcomes.append(outcome)

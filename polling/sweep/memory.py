@@ -9,7 +9,7 @@ from mailboxes.providers.base import Item
 BATCH_MESSAGES = 500
 BATCH_BYTES = 8 * 1024 * 1024
 SMALL_BATCH_BYTES = 512 * 1024
-LARGE_BATCHES_AT_ONCE = 4
+SWEEP_BYTES = 96 * 1024 * 1024
 
 
 def batches(items: list[Item]) -> Iterator[list[Item]]:
@@ -27,22 +27,47 @@ def batches(items: list[Item]) -> Iterator[list[Item]]:
         yield batch
 
 
-class Room:
-    """One batch's claim on memory. A large one waits for one of a few shared places."""
+class Memory:
+    """The bytes that a sweep's large batches hold.
 
-    def __init__(self, places: threading.Semaphore, deadline: Deadline) -> None:
-        self._places = places
-        self._deadline = deadline
-        self._held = False
+    One server gets half at most, so that one which stalls in mid-fetch holds up no other.
+    """
+
+    def __init__(self) -> None:
+        self._freed = threading.Condition()
+        self._held: dict[Room, int] = {}
+
+    def take(self, room: "Room", size: int, timeout: float) -> bool:
+        with self._freed:
+            if is_taken := self._freed.wait_for(lambda: self._admits(room), timeout):
+                self._held[room] = size
+            return is_taken
+
+    def free(self, room: "Room") -> None:
+        with self._freed:
+            if self._held.pop(room, 0):
+                self._freed.notify_all()
+
+    def _admits(self, room: "Room") -> bool:
+        # Its own size does not count. So no message is too large, and the last one in can grow.
+        others = {other: size for other, size in self._held.items() if other is not room}
+        on_its_server = sum(size for other, size in others.items() if other.server == room.server)
+        return sum(others.values()) < SWEEP_BYTES and on_its_server < SWEEP_BYTES / 2
+
+
+class Room:
+    """One batch's claim on memory. A small one never waits."""
+
+    def __init__(self, memory: Memory, server: int, deadline: Deadline) -> None:
+        self.server = server
         self.waited = False
+        self._memory = memory
+        self._deadline = deadline
 
     def make(self, size: int) -> None:
-        while size > SMALL_BATCH_BYTES and not self._held:
+        while size > SMALL_BATCH_BYTES and not self._memory.take(self, size, timeout=0.5):
+            self.waited = True
             self._deadline.check()
-            self._held = self._places.acquire(timeout=0.5)
-            self.waited |= not self._held
 
     def free(self) -> None:
-        if self._held:
-            self._held = False
-            self._places.release()
+        self._memory.free(self)

@@ -1,7 +1,7 @@
 """One poll of one mailbox. It runs on a thread of its own and leaves the database to the desk."""
 
 import logging
-import threading
+import random
 from collections.abc import Callable
 from dataclasses import replace
 
@@ -18,7 +18,7 @@ from polling.models.place import Position
 from polling.sweep import chores
 from polling.sweep.desk import Desk
 from polling.sweep.intake import Intake
-from polling.sweep.memory import batches
+from polling.sweep.memory import Memory, Room, batches
 from polling.sweep.store import Batch
 
 logger = logging.getLogger(__name__)
@@ -31,7 +31,7 @@ class Poll:
         to_do: chores.Chores,
         desk: Desk,
         store: Callable[[Mailbox, Batch], int],
-        large_batches: threading.Semaphore,
+        memory: Memory,
     ) -> None:
         self.mailbox = mailbox
         self.deadline = Deadline(get_settings().POLL_TIMEOUT)
@@ -43,7 +43,9 @@ class Poll:
         self._to_do = to_do
         self._desk = desk
         self._intake = Intake(
-            self.deadline, lambda batch: desk.submit(store, mailbox, batch), large_batches
+            self.deadline,
+            submit=lambda batch: desk.submit(store, mailbox, batch),
+            new_room=lambda: Room(memory, mailbox.server_id, self.deadline),
         )
 
     @property
@@ -79,23 +81,24 @@ class Poll:
             self.failure = failure
 
     def _read_folders(self, session: Session) -> None:
-        missing = None
+        refusal, folders = None, self.mailbox.folders
         positions = []
-        for folder in self.mailbox.folders:
+        # In no fixed order, or one with a backlog would keep the others waiting to its end.
+        for folder in random.sample(folders, len(folders)):
             try:
                 positions.append(self._read_folder(session, folder))
             except (ServerError, KnownFailure) as error:
-                if classify(error).reason != "folder_missing":
+                if not _is_about_one_folder(error):
                     raise
-                missing = error  # The other folders need not suffer for it.
+                refusal = error  # The other folders need not suffer for it.
         # Mail that has failed before comes last, so that it can hold up nothing else.
         if self._to_do.has_skipped_mail:
             if self._desk.call(chores.nothing_gets_through, self.mailbox):
                 self.fault = "nothing_fetched"
             for position in positions:
                 self._refetch(session, position)
-        if missing:
-            raise missing
+        if refusal:
+            raise refusal
 
     def _read_folder(self, session: Session, folder: str) -> Position:
         position = self._open(session, folder)
@@ -149,3 +152,10 @@ class Poll:
             if classify(error).failure_class in (FailureClass.TRANSPORT, FailureClass.THROTTLED):
                 raise
             self.fault = "action_refused"  # Reading works, so it is no reason to back off.
+
+
+def _is_about_one_folder(error: Exception) -> bool:
+    reason = classify(error).reason
+    return reason == "folder_missing" or (
+        reason == "server_refused" and isinstance(error, ServerError)
+    )

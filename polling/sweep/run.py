@@ -16,7 +16,7 @@ from polling.models import Activity, Sweep
 from polling.sweep.chores import load_chores
 from polling.sweep.claims import Claims
 from polling.sweep.desk import Desk
-from polling.sweep.memory import LARGE_BATCHES_AT_ONCE
+from polling.sweep.memory import Memory
 from polling.sweep.poll import Poll
 from polling.sweep.probe import Probe, claim_probes
 from polling.sweep.record import record_polls
@@ -45,7 +45,7 @@ class SweepRun:
         self.is_claiming = True
         self._counted = 0
         self._desk = Desk()
-        self._large_batches = threading.Semaphore(LARGE_BATCHES_AT_ONCE)
+        self._memory = Memory()
         self._running: set[Poll | Probe] = set()
         self._ended: list[Poll | Probe] = []
 
@@ -93,7 +93,7 @@ class SweepRun:
             chores = load_chores(mailboxes)
             for mailbox in mailboxes:
                 to_do = chores[mailbox.pk]
-                self._start(Poll(mailbox, to_do, self._desk, self._store, self._large_batches))
+                self._start(Poll(mailbox, to_do, self._desk, self._store, self._memory))
 
     def _start(self, job: Poll | Probe) -> None:
         def work() -> None:

@@ -123,6 +123,8 @@ def _find_rebuilt(
 def _save_places(
     mailbox: Mailbox, batch: Batch, messages: dict[str, StoredMessage], now: datetime
 ) -> None:
+    files = mailbox.mark_read or bool(mailbox.move_to)
+    was_to_file = _to_file_before_resync(batch.position, [*messages.values()]) if files else {}
     places = []
     for outcome in batch.outcomes:
         place = Place(
@@ -133,8 +135,8 @@ def _save_places(
             size=outcome.item.size,
         )
         if isinstance(outcome, Mail):
-            place.message_id = messages[place.ref].pk
-            place.to_file = mailbox.mark_read or bool(mailbox.move_to)
+            place.message_id = key = messages[place.ref].pk
+            place.to_file = was_to_file.get(key, files)
         else:
             place.skipped = outcome.reason
             # A server that is catching up may deny a message once.
@@ -149,6 +151,17 @@ def _save_places(
         unique_fields=["mailbox", "folder", "epoch", "ref"],
         update_fields=["message", "to_file", "skipped", "size", "failed_fetches", "retry_at"],
     )
+
+
+def _to_file_before_resync(
+    position: Position, messages: list[StoredMessage]
+) -> dict[int | None, bool]:
+    """A new number is no reason to file mail again, or mail from before filing was turned on."""
+    if not position.renumbered:
+        return {}
+    places = Place.objects.filter(message__in=messages, folder=position.folder)
+    void = places.exclude(epoch=position.epoch).order_by("pk")
+    return {place.message_id: place.to_file for place in void}
 
 
 def _refetch_delay(earlier_failures: int) -> timedelta:

@@ -103,3 +103,17 @@ def test_a_move_by_copying_is_not_repeated(imap, handle, refused, copies):
     for _ in range(4):
         sweep()
     assert len(imap.folders[ADDRESS]["Done"].messages) == copies
+
+
+def test_a_resync_files_only_what_was_still_to_be_filed(imap, handle):
+    handle()
+    imap.deliver(ADDRESS, mail("before"))
+    mailbox = add_mailbox(imap)
+    sweep()
+    mailbox.configure(mark_read=True)
+    imap.deliver(ADDRESS, mail("after"))
+    sweep()
+    imap.inbox(ADDRESS).renumber()
+    sweep()
+    marked = [stored.raw for stored in imap.inbox(ADDRESS).messages.values() if stored.flags]
+    assert marked == [mail("after")]

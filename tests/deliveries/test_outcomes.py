@@ -1,12 +1,16 @@
 import asyncio
+import json
 import signal
 import sys
 import time
 from datetime import timedelta
 
 import pytest
-from django.core.management import CommandError
+from django.core.management import CommandError, call_command
+from django.db import connection, transaction
 
+from mailboxes.clock import from_now
+from mailboxes.models import Workspace
 from polling import GiveUp, RetryLater, signals
 from polling.deliveries import claims
 from polling.deliveries.run import deliver_due
@@ -239,3 +243,70 @@ def test_a_backlog_does_not_starve_other_workspaces_or_mailboxes(imap, handle, m
     first_four = {message.mailbox_id for _, message in calls[:4]}
     assert first_four == {busy.pk, neighbour.mailbox_id, stranger.mailbox_id}
     assert Delivery.objects.tally() == {"done": 22, "waiting": 0, "dead": 0}
+
+
+def test_a_subclass_of_retry_later_needs_no_super(handle):
+    class NoOrder(RetryLater):
+        def __init__(self):
+            pass
+
+    handle(raising(NoOrder()))
+    DeliveryFactory()
+    assert deliver_due() == {"waiting": 1}
+
+
+@pytest.mark.django_db(transaction=True)
+@pytest.mark.parametrize("raises", [False, True])
+@pytest.mark.parametrize(
+    "begin",
+    [lambda: transaction.set_autocommit(False), lambda: connection.cursor().execute("BEGIN")],
+)
+def test_a_transaction_left_open_undoes_no_other_delivery(handle, begin, raises):
+    def careless(message):
+        if message.subject == "careless":
+            begin()
+            Workspace.objects.create(slug="uncommitted")
+            if raises:
+                raise ValueError
+
+    handle(careless)
+    first = DeliveryFactory(message__raw=mail("careless"))
+    second = DeliveryFactory(message__mailbox=first.mailbox)
+    deliver_due()
+    connection.close()
+    assert (fresh(first).state, fresh(second).state) == ("retrying", "done")
+    assert not Workspace.objects.filter(slug="uncommitted").exists()
+
+
+@pytest.mark.postgres
+@pytest.mark.django_db(transaction=True)
+def test_a_success_is_recorded_though_the_connection_was_lost_meanwhile(handle):
+    handle(lambda message: connection.connection.close())
+    delivery = DeliveryFactory()
+    deliver_due()
+    assert fresh(delivery).state == "done"
+
+
+def test_run_sweep_ends_though_short_waits_keep_falling_due(handle):
+    def slow(message):
+        Delivery.objects.filter(state="waiting").update(due_at=from_now(timedelta(milliseconds=1)))
+        time.sleep(0.01)
+        raise RetryLater if len(calls) < 9 else GiveUp
+
+    calls = handle(slow)
+    DeliveryFactory.create_batch(2)
+    sweep()
+    assert len(calls) == 2
+
+
+def test_what_a_handler_prints_stays_out_of_the_json(handle, capsys):
+    handle(print)
+    DeliveryFactory()
+    call_command("run_sweep", "--json")
+    assert json.loads(capsys.readouterr().out)["deliveries"]["done"] == 1
+
+
+def test_a_replay_may_end_in_the_future(handle):
+    handle()
+    DeliveryFactory(state="dead")
+    assert "Queued 1" in command("replay_deliveries", "--handler=first", "--until=2999-01-01")

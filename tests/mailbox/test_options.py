@@ -9,7 +9,7 @@ from mailboxes.models import Mailbox
 from mailboxes.testing import make_mailbox
 from tests.factories import WorkspaceFactory
 from tests.sending.fixtures import new_smtp, smtp  # noqa: F401
-from tests.support import ADDRESS, add_mailbox, command, database_text, fresh, sweep
+from tests.support import ADDRESS, add_mailbox, command, database_text, fresh, mail, sweep
 
 pytestmark = pytest.mark.django_db
 
@@ -41,6 +41,11 @@ def test_defaults():
         {"move_to": "inbox"},
         {"workspace": "nowhere"},
         {"pasword": "typo"},
+        {"address": "a@\udcff.example"},
+        {"since": "9999-12-31T23:00-05:00"},
+        {"mark_read": "no"},
+        {"move_to": False},
+        {"password": b"bytes"},
     ],
 )
 def test_bad_options_are_named(options):
@@ -141,3 +146,26 @@ def test_a_connection_test_tries_smtp_too(imap, smtp, ok):  # noqa: F811
     sending = {"smtp_host": smtp.host, "smtp_port": smtp.port, "smtp_security": smtp.security}
     last = add_mailbox(imap, password=password, **sending).test_connection().steps[-1]
     assert (last.name, last.ok) == ("sign in to SMTP", ok)
+
+
+def test_a_connection_test_opens_each_folder(dovecot):
+    user = dovecot.new_user()
+    dovecot.deliver(user, mail(), folder="Archive")
+    assert not add_mailbox(dovecot, user, folders=["archive"]).test_connection()
+
+
+def test_a_password_that_the_server_repeats_in_quotes_is_hidden(imap):
+    imap.faults["LOGIN"] = lambda connection: r'BAD Cannot parse "se\"cr\\et"'
+    last = add_mailbox(imap, password='se"cr\\et').test_connection().steps[-1]
+    assert last.detail.endswith('Cannot parse "***"')
+
+
+def test_a_filter_does_not_pass_for_a_workspace():
+    with pytest.raises(TypeError, match="workspace="):
+        Mailbox.objects.filter(workspace=WorkspaceFactory()).add(ADDRESS, host="a", password="b")
+
+
+def test_a_password_that_is_not_text_is_refused(monkeypatch):
+    monkeypatch.setattr("sys.stdin", io.TextIOWrapper(io.BytesIO(b"\xff\n"), "utf-8"))
+    with pytest.raises(CommandError, match="not utf-8 text"):
+        command("add_mailbox", ADDRESS, "--host", "mail.invalid", "--password-stdin")

@@ -97,6 +97,7 @@ class ScriptedImap:
         self.capabilities += ["STARTTLS"] * (security == "starttls")
         self.password = self.PASSWORD
         self.sends_uidnext = True
+        self.search_limit = None
         self.faults = {}
         self.folders = defaultdict(lambda: {"INBOX": Folder()})
         self.dials, self.bodies_sent, self.most_at_once = 0, 0, 0
@@ -239,7 +240,9 @@ class _Connection(socketserver.BaseRequestHandler):
     def search(self, _uid, ranges, _since=None, date="01-Jan-1970"):
         since = datetime.strptime(date, "%d-%b-%Y").replace(tzinfo=UTC)
         found = [str(uid) for uid, message in self.chosen(ranges) if message.received_at >= since]
-        self.send(" ".join(["* SEARCH", *found]).encode() + b"\r\n")
+        limit = self.imap.search_limit or len(found)
+        self.send(" ".join(["* SEARCH", *found[-limit:]]).encode() + b"\r\n")
+        return f"OK [MESSAGELIMIT {limit} {found[-limit]}] Partial" if len(found) > limit else None
 
     def fetch(self, ranges, *fields):
         fields = " ".join(fields)

@@ -22,6 +22,10 @@ def parse(**variables):
         ("ALLOWED_NETWORKS", "10.0.0.0/8,::1", [ip_network("10.0.0.0/8"), ip_network("::1")]),
         ("ENCRYPTION_KEYS", "{" + "k" * 32, ["{" + "k" * 32]),
         ("BODY_RETENTION", "None", None),
+        ("METRICS_TOKEN", "none", ""),
+        ("METRICS_TOKEN", "{abc", "{abc"),
+        ("NOTICE_EMAILS", "none", []),
+        ("HANDLERS", "none", {}),
     ],
 )
 def test_a_variable_takes_the_type_of_its_setting(key, text, value):

@@ -52,6 +52,7 @@ def assert_climbs(mailbox, failure_class, reason):
         ("connect", reset, "transport", "closed"),
         ("greeting", eof, "transport", "closed"),
         ("greeting", bye("Too busy"), "transport", "closed"),
+        ("greeting", bye("[LIMIT] Too many"), "throttled", "rate_limited"),
         ("LOGIN", eof, "transport", "closed"),
         ("LOGIN", reset, "transport", "closed"),
         ("LOGIN", bye("Authentication failed, wrong password"), "transport", "closed"),
@@ -350,3 +351,10 @@ def test_a_new_token_that_is_refused_earns_no_second(google):
     google.on_api = lambda request: Answer(401, {})
     sweep()
     assert (len(google.token_requests), len(google.api_requests)) == (1, 1)
+
+
+def test_a_refusal_that_follows_a_farewell_is_still_a_wrong_password(imap):
+    imap.faults["LOGIN"] = lambda c: c.send(b"* BYE Closing\r\n") or "NO [AUTHENTICATIONFAILED] No"
+    mailbox = add_mailbox(imap)
+    sweep()
+    assert (fresh(mailbox).poll_failure_class, backoff(mailbox)) == ("auth", 3600)

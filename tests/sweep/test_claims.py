@@ -1,8 +1,11 @@
+import threading
+
 import pytest
 from django.db import connection
 from django_q.conf import Conf
 
 from mailboxes.clock import database_now
+from mailboxes.deadline import Deadline
 from mailboxes.models import Mailbox, Server
 from polling import tasks
 from polling.models import Sweep
@@ -75,6 +78,7 @@ def test_polls_spread_over_the_interval_and_none_is_late(imap):
 
 def test_only_a_few_large_batches_are_in_memory_at_once(imap, monkeypatch):
     monkeypatch.setattr(memory, "SMALL_BATCH_BYTES", 10)
+    monkeypatch.setattr(memory, "SWEEP_BYTES", 6 * len(mail()))
     sending, most = set(), []
 
     def slowly(connection):
@@ -85,10 +89,32 @@ def test_only_a_few_large_batches_are_in_memory_at_once(imap, monkeypatch):
 
     imap.faults["body", 1] = slowly
     for address in add_fleet(imap, 12):
-        imap.deliver(address, mail(address))
+        imap.deliver(address, mail())
     sweep()
     assert len(stored_mail()) == 12
-    assert max(most) <= memory.LARGE_BATCHES_AT_ONCE
+    assert max(most) <= 3  # One server's half.
+
+
+def test_large_mail_that_stalls_holds_up_no_other_servers(imap, new_imap, monkeypatch, configure):
+    monkeypatch.setattr(memory, "SMALL_BATCH_BYTES", 10)
+    monkeypatch.setattr(memory, "SWEEP_BYTES", 6 * len(mail()))
+    configure(POLL_TIMEOUT=10)
+    healthy, all_sent = new_imap(), threading.Event()
+    imap.faults["body", 1] = lambda c: (imap.stalled.set(), all_sent.wait(15)) and "NO Gave up"
+    healthy.faults["LOGIN"] = lambda c: imap.stalled.wait(5) and None
+    healthy.faults["LOGOUT"] = lambda c: healthy.bodies_sent == 8 and all_sent.set()
+    for server, prefix in [(imap, "stalls"), (healthy, "works")]:
+        for address in add_fleet(server, 8, prefix):
+            server.deliver(address, mail())
+    assert sweep()["new_messages"] == 8
+
+
+def test_the_sweeps_memory_is_bounded_over_all_servers():
+    shared = memory.Memory()
+    rooms = [memory.Room(shared, server, Deadline(1)) for server in range(4)]
+    taken = [shared.take(room, memory.SWEEP_BYTES // 3, timeout=0) for room in rooms]
+    assert taken == [True, True, True, False]
+    assert shared.take(rooms[2], memory.SWEEP_BYTES, timeout=0)  # Or all might wait for ever.
 
 
 @pytest.mark.postgres

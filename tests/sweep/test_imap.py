@@ -9,6 +9,7 @@ from polling.sweep import memory
 from tests.servers.imap import answer, drip, eof, stall
 from tests.support import (
     ADDRESS,
+    add_fleet,
     add_mailbox,
     advance,
     backoff,
@@ -100,11 +101,23 @@ def test_copies_in_several_folders_are_one_message(dovecot, handle):
     assert (len(calls), Place.objects.count()) == (3, 4)
 
 
-def test_a_missing_folder_is_reported_and_spares_the_others(imap):
-    imap.deliver(ADDRESS, mail())
-    mailbox = add_mailbox(imap, folders=["Typo", "INBOX"])
-    assert sweep()["new_messages"] == 1
-    assert fresh(mailbox).health.reason == "folder_missing"
+@pytest.mark.parametrize(
+    ("folder", "reason"), [("Typo", "folder_missing"), ("Broken", "server_refused")]
+)
+def test_a_bad_folder_is_reported_and_spares_the_others(imap, folder, reason):
+    imap.faults["SEARCH"] = lambda c: c.folder is not imap.inbox(c.user) and "NO [SERVERBUG] Oops"
+    for address in add_fleet(imap, 12, folders=[folder, "INBOX"]):
+        imap.deliver(address, mail())
+        imap.deliver(address, mail("unseen"), folder="Broken")
+    report = sweep()
+    assert {(row["new_messages"], row["reason"]) for row in report["mailboxes"]} == {(1, reason)}
+
+
+def test_no_folder_is_always_read_last(imap):
+    imap.faults["EXAMINE"] = eof
+    add_fleet(imap, 30, folders=["Backlog", "INBOX"])
+    sweep()
+    assert {"EXAMINE Backlog", "EXAMINE INBOX"} <= set(imap.commands)
 
 
 def test_renumbering_loses_nothing_and_repeats_nothing(dovecot, handle):
@@ -308,3 +321,44 @@ def test_one_empty_answer_is_not_final(imap, three, moment):
     assert sweep()["new_messages"] == 0
     imap.faults.clear()
     assert sweep()["new_messages"] == 1
+
+
+@pytest.mark.parametrize("is_resync", [False, True])
+def test_nor_is_it_final_on_first_sight_of_a_folder(imap, three, is_resync):
+    if is_resync:
+        sweep()
+        imap.deliver(ADDRESS, mail("d"))
+        imap.inbox(ADDRESS).renumber()
+    imap.faults["SEARCH"] = lambda connection: connection.send(b"* SEARCH\r\n") or "OK Done"
+    assert sweep()["new_messages"] == 0
+    imap.faults.clear()
+    sweep()
+    assert len(stored_mail()) == 3 + is_resync
+
+
+def test_old_mail_is_searched_for_twice_and_then_left(imap):
+    imap.deliver(ADDRESS, mail(), received_at=ago(days=9))
+    add_mailbox(imap, since=None)
+    for _ in range(4):
+        sweep()
+    assert (sum("SEARCH" in line for line in imap.commands), stored_mail()) == (2, [])
+
+
+def test_a_server_that_limits_its_searches_is_asked_for_the_rest(imap):
+    imap.search_limit = 4
+    for number in range(10):
+        imap.deliver(ADDRESS, mail(str(number)))
+    add_mailbox(imap)
+    assert sweep()["new_messages"] == 10
+
+
+def test_unfetchable_mail_is_no_fault_once_its_folder_is_dropped(imap):
+    for number in range(3):
+        uid = imap.deliver(ADDRESS, mail(str(number)), folder="Bad")
+        imap.faults["body", uid] = answer("NO Cannot read it")
+    mailbox = add_mailbox(imap, folders=["Bad"])
+    ticks(4)
+    assert fresh(mailbox).health.reason == "nothing_fetched"
+    mailbox.configure(folders=["INBOX"])
+    sweep()
+    assert fresh(mailbox).health.state == "healthy"

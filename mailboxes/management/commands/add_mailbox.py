@@ -60,7 +60,10 @@ class Command(BaseCommand):
         is_app = flags["client_id"] or flags["provider"] == Mailbox.Provider.GRAPH
         name = "client_secret" if is_app else "password"
         if flags["password_stdin"] or flags["client_secret_stdin"]:
-            return {name: sys.stdin.readline().removesuffix("\n").removesuffix("\r")}
+            try:
+                return {name: sys.stdin.readline().removesuffix("\n").removesuffix("\r")}
+            except UnicodeError:
+                raise CommandError(f"Standard input is not {sys.stdin.encoding} text.") from None
         if not sys.stdin.isatty():
             raise CommandError(
                 f"There is no terminal to ask on. Pass --{name}-stdin.".replace("_", "-")

@@ -1,13 +1,16 @@
 import json
+import sys
 from argparse import ArgumentParser
 from collections import Counter
 from collections.abc import Callable
+from contextlib import redirect_stdout
 from typing import Any
 
 from django.core.management.base import BaseCommand
 from django.core.serializers.json import DjangoJSONEncoder
 from rich.progress import Progress
 
+from mailboxes.clock import database_now
 from mailboxes.management.lookup import add_workspace_argument, select_mailboxes
 from mailboxes.models.mailbox import MailboxQuerySet
 from polling.deliveries.run import deliver_due
@@ -33,9 +36,13 @@ class Command(BaseCommand):
         run = SweepRun(lambda started_at: chosen.due())
         with stop_on_signal() as stopping:
             self.poll(run, stopping, show_progress=self.stdout.isatty() and not flags["json"])
-            outcomes = deliver_due(stopping=stopping)
-        if not stopping():
-            keep_house()
+            with redirect_stdout(
+                sys.stderr if flags["json"] else sys.stdout
+            ):  # Handlers may print.
+                # Not those that fall due meanwhile, or short waits would keep it going for ever.
+                outcomes = deliver_due(stopping=stopping, due_by=database_now())
+                if not stopping():
+                    keep_house()
         report = build_report(run.results, outcomes, chosen)
         if flags["json"]:
             self.stdout.write(json.dumps(report, cls=DjangoJSONEncoder, indent=2))
