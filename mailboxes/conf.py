@@ -75,7 +75,7 @@ class Category(Section):
 class TriageSettings(Section):
     MODEL: str = Field(min_length=1, max_length=200)
     BASE_URL: HttpUrl = HttpUrl("https://api.openai.com/v1")
-    API_KEY: str = Field(default="", repr=False)
+    API_KEY: Annotated[str, AfterValidator(str.strip)] = Field(default="", repr=False)
     CATEGORIES: dict[Label, Category] = Field(min_length=1)
     ROUTES: dict[str, str] = {}
     MIN_CONFIDENCE: float = Field(default=0.7, ge=0, le=1)
@@ -117,7 +117,7 @@ class Settings(Section):
     WEBHOOK_SECRET: str = Field(default="", repr=False)
     # The URL is a secret. "API" in its name makes Django's error reports hide it.
     SLACK_API_URL: HttpUrl | None = Field(default=None, repr=False)
-    NOTICE_EMAILS: list[str] = []
+    NOTICE_EMAILS: list[Annotated[str, Field(pattern=".@.")]] = []
     METRICS_TOKEN: str = Field(default="", repr=False)
 
     @field_validator("BACKOFF_LADDER")

@@ -57,7 +57,7 @@ class TokenError(ServerError):
 
 
 class SmtpError(ServerError):
-    """`status` is the reply code."""
+    """`status` is the reply code, and `code` the enhanced one of RFC 3463."""
 
 
 def describe_safely(error: BaseException) -> str:

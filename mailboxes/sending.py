@@ -155,7 +155,7 @@ class _Transfer:
     def _not_sent(self, error: Exception) -> SendError:
         failure = classify(error)
         reason = failure.reason
-        if isinstance(error, SmtpError | HttpError) and error.status in (413, 552):
+        if _is_too_large(error):
             reason = "message_too_large"
         elif reason == "closed" and not self.deadline.remaining:
             reason = "timeout"  # It was the deadline that cut the connection.
@@ -166,3 +166,9 @@ class _Transfer:
 
 def _answer_in(error: Exception) -> ServerError | None:
     return next((link for link in causes(error) if isinstance(link, ServerError)), None)
+
+
+def _is_too_large(error: Exception) -> bool:
+    if isinstance(error, SmtpError):  # 552 also stands for a full mailbox or a blocked attachment.
+        return error.status == 552 and error.code in ("", "5.0.0", "5.2.3", "5.3.4")
+    return isinstance(error, HttpError) and error.status == 413

@@ -36,6 +36,7 @@ def capture_sent() -> Iterator[list[EmailMessage]]:
 
     def collect(mailbox: Mailbox, email: EmailMessage, outgoing: Outgoing) -> None:
         kept = copy.copy(email)
+        vars(kept).update({name: [*v] for name, v in vars(email).items() if isinstance(v, list)})
         kept.from_email = outgoing.from_email
         kept.extra_headers = {**email.extra_headers, "Message-ID": outgoing.message_id}
         sent.append(kept)

@@ -10,7 +10,7 @@ from django.db.models import F, Q, QuerySet
 from django.dispatch import Signal
 
 from mailboxes.clock import Now, from_now
-from mailboxes.models import Mailbox, Server
+from mailboxes.models import Mailbox, MailboxEvent, Server
 from mailboxes.models.mailbox import ACTIVE
 from mailboxes.reasons import NEEDS_A_PERSON
 from mailboxes.signals import mailbox_failing, mailbox_recovered
@@ -26,6 +26,7 @@ FAILING = "failing"
 OUTAGE = "outage"  # It fails together with others on its server.
 FOLLOWING = "following"  # That outage is over, and it should recover with its next poll.
 
+_MENDED_ONE_BY_ONE = ("folder_missing", "no_mailbox")
 _IS_STUCK = Q(poll_failure_class__in=NEEDS_A_PERSON)
 # More than once, and not about to be tried again because its server is back.
 _KEEPS_FAILING = Q(poll_failed_at__gt=F("poll_failing_since")) & ~Q(
@@ -58,7 +59,8 @@ def _announce(mailboxes: QuerySet[Mailbox], alone: str = FAILING) -> None:
     with transaction.atomic():
         if not (marked := _lock(mailboxes)):
             return
-        _mark(marked, alone if len(marked) == 1 else OUTAGE)
+        is_outage = len(marked) > 1 and marked[0].poll_failure_reason not in _MENDED_ONE_BY_ONE
+        _mark(marked, OUTAGE if is_outage else alone)
         health = marked[0].health
         line = f"{_names(marked)}: {health.summary} {health.remedy}"
         outbox.add(Notice.Topic.FAILING, line, marked[0] if len(marked) == 1 else None)
@@ -70,6 +72,9 @@ def _announce_recoveries() -> None:
         poll_failing_since=None, last_success_at__gt=F("poll_incident_at")
     )
     with transaction.atomic():
+        # One that was given another server says nothing about the outage that it was in.
+        moved = Q(events__kind=MailboxEvent.Kind.RECONFIGURED, events__at__gt=F("poll_incident_at"))
+        recovered.filter(moved, poll_incident=OUTAGE).update(poll_incident=FAILING)
         marked = _lock(recovered)
         _mark(marked, "")
         for mailbox in marked:

@@ -1,6 +1,5 @@
 """The wheel, in a new project outside the checkout that follows the README."""
 
-import json
 import os
 import subprocess
 import sys
@@ -75,7 +74,7 @@ def test_mail_reaches_the_readmes_handler_in_a_new_project(installed, imap, tmp_
     manage(
         "add_mailbox", ADDRESS, *server, "--since", "all", "--password-stdin", stdin=imap.PASSWORD
     )
-    printed, _, report = manage("run_sweep", "--json").partition("\n")
+    printed, _, report = manage("run_sweep").partition("\n")
 
     assert printed == "New ticket: Late"
-    assert json.loads(report)["deliveries"] == {"done": 1, "waiting": 0, "dead": 0}
+    assert "1 done, 0 waiting, 0 dead" in report

@@ -134,7 +134,9 @@ class SmtpSession:
         try:
             self._expect(250, 251, after=f"RCPT TO:<{recipient}>")
         except SmtpError as error:
-            if int(error.status) < 500 or error.status == 530:  # Not about this recipient.
+            # Postfix judges the sender only here, and refuses one with 553 5.7.1.
+            is_about_us = error.status == 530 or (error.status, error.code) == (553, "5.7.1")
+            if int(error.status) < 500 or is_about_us:
                 raise
             return False
         return True
@@ -191,7 +193,8 @@ def _check(code: int, text: bytes, *, expected: tuple[int, ...]) -> int:
     if not 400 <= code <= 599:
         raise KnownFailure("unexpected")
     words = text.decode(errors="replace")
-    raise SmtpError(code, hint=hints.from_text(words), words=words)
+    enhanced = re.match(r"[45]\.\d{1,3}\.\d{1,3}\b", words)
+    raise SmtpError(code, enhanced[0] if enhanced else "", hint=hints.from_text(words), words=words)
 
 
 def _address_literal(sock: socket.socket) -> str:

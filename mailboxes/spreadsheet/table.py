@@ -19,7 +19,9 @@ HEADER_WITHIN_ROWS = 100
 
 _BY_LETTERS = {letters(name): name for name in COLUMNS} | {"folder": "folders"}
 _SEPARATOR_LINE = re.compile(r'"?sep=(.)"?[,;\t]*(?:\r\n?|\n)', re.IGNORECASE)
+_ADDRESS = re.compile(r"[^\s@]+@[^\s@]+")
 
+SORTED = "If the sheet was sorted, move the header back to the top."
 NO_HEADER = "No row names the columns. Begin the file with one, such as: address,host,password"
 QUOTE_IT = 'Put such a cell in double quotes, and write each " in it twice.'
 
@@ -36,7 +38,15 @@ def read_rows(text: str, problems: Problems) -> Iterator[Row]:
         separators, text = declared[1], text[declared.end() :]
     separator, header_row, header = _find_header(text, separators)
     columns = _name_columns(header_row, header, problems)
-    for number, cells in islice(_records(text, separator), header_row, None):
+    records = _records(text, separator)
+    for number, cells in islice(records, header_row - 1):
+        if _ADDRESS.fullmatch(
+            trim(dict(zip(columns, cells or [], strict=False)).get("address", ""))
+        ):
+            problems.add(
+                number, "", f"This mailbox is above the header, in row {header_row}. {SORTED}"
+            )
+    for number, cells in islice(records, 1, None):
         if cells is None:
             problems.add(number, "", f"A cell begins with a quote that does not end it. {QUOTE_IT}")
         elif cells == header or not any(map(trim, cells)):

@@ -24,10 +24,12 @@ _AUTOMATIC = any_of(
     r"respuesta autom[áa]tica|resposta autom[áa]tica|risposta automatica|răspuns automat",
     r"automatisk[t]? svar|autosvar|automaattinen vastaus|automatikus válasz|otomatik yanıt",
     r"odpowiedź automatyczna|automatyczna odpowiedź|automatická odpov(?:ěď|eď)",
+    r"automatski odgovor|samodejni odgovor|automaatvastus|автоматичен отговор",
+    r"trả lời tự động|balasan otomatis",
     r"автоматический ответ|автоответ|автоматична відповідь|αυτόματη απάντηση",
     r"自動応答|自動返信|自动回复|自动答复|自動回覆|자동 ?(?:회신|응답)|תשובה אוטומטית|رد تلقائي",
 )
-_LABEL = re.compile(rf"[\[【(]?(?:{_AUTOMATIC.pattern}) ?[:：\]】)]")
+_LABEL = re.compile(rf"{subjects.TAG}[\[【(]?(?:{_AUTOMATIC.pattern}) ?[:：\]】)]")
 # People write these too.
 _AWAY = any_of(
     _AUTOMATIC.pattern,
@@ -55,11 +57,11 @@ def has_label(subject: str) -> bool:
 
 def is_apparent(headers: Headers, subject: str) -> bool:
     """Without a header that says so. Words that a person might use need more signs."""
-    if has_label(subject):
-        return True
+    is_answer = "In-Reply-To" in headers
+    if has_label(subject):  # Unless it is "Auto reply: how do I turn it off?"
+        return is_answer or senders.is_automatic(headers) or not subject.endswith("?")
     if senders.is_list_mail(headers):
         return False
-    is_answer = "In-Reply-To" in headers
     if senders.has_null_path(headers):
         return is_answer or bool(_AWAY.search(subject))
     away = _AWAY.match(subject)

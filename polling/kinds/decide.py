@@ -69,6 +69,8 @@ def _kind_of_notice(root: mime.Part, subject: str) -> str | None:
         return "delivered" if all(one.succeeded for one in outcomes) else "bounce"
     if auto_replies.has_label(subject):
         return "auto_reply"
+    if subject.startswith("report domain:"):  # DMARC's daily figures (RFC 7489).
+        return None
     if is_from_server:
         return "delivered" if _SUCCESS.search(subject) else "bounce"
     return "bounce" if failures.is_failure(notice, subject) else None

@@ -16,9 +16,15 @@ _NOT_DELIVERED = any_of(
     r"nicht zugestellt|pas pu être (?:remis|distribué)|no se (?:pudo|ha podido) entregar",
     r"не (?:может быть |было )?доставлено|(?:送信|配信)(?:できません|に失敗)|无法(?:投递|发送)",
 )
-_SMTP_REPLY = re.compile(r"(?:^|[:(<\[]) *+[45][0257]\d[- ]", re.MULTILINE)
+# With a word of the trade, since streets and weights have such numbers too.
+_SMTP_REPLY = re.compile(
+    r"(?:^|[:(<\[]) *+[45][0257]\d[- ].{0,120}?(?:@|mail|user|recipient|address|message|host|domain"
+    r"|quota|spam|reject|denied|unknown|invalid|block|relay|error|fail)",
+    re.IGNORECASE | re.MULTILINE,
+)
+_GOODS = re.compile(r"\b(?:parcel|package|shipment|y?our order|ware|paket|colis)\b")
 _PERSONAL = re.compile(
-    r"\A\s*+(?:hi|hey|hello|dear|good \w++|hallo|bonjour|hola)\b|\bi(?:'| )|\?\s|\?\Z"
+    r"\A\s*+(?:hi|hey|hello|dear|good \w++|hallo|guten \w++|bonjour|hola)\b|\bi(?:'| )|\?\s|\?\Z"
     r"|^(?:(?:best |kind )?regards|best|cheers|(?:many )?thanks)[,!]"
     r"|\bwe(?:'ve| have)? (?:just |now )?(?:fixed|looked|checked|saw|noticed|found)\b",
     re.MULTILINE,
@@ -38,6 +44,7 @@ def is_refusal_by_list(headers: Headers, subject: str) -> bool:
     return (
         any(name in headers for name in _LIST_SERVER_HEADERS)
         and bool(_LIST_ROBOT.search(senders.address_line(headers)))
+        and not senders.has_personal_name(headers)
         and bool(_LIST_REFUSAL.search(subject))
     )
 
@@ -63,9 +70,10 @@ def may_report(notice: Notice, subject: str) -> bool:
 
 def is_failure(notice: Notice, subject: str) -> bool:
     """The less the sender looks like a mail server, the more the text has to show."""
-    headers = notice.headers
+    headers, words = notice.headers, reasons.plain_words(notice.words)
     titled = bool(subjects.FAILURE.search(subject))
-    says_so = bool(_NOT_DELIVERED.search(reasons.plain_words(notice.words)))
+    says_so = bool(_NOT_DELIVERED.search(words))
+    names_someone = "@" in notice.words
     technical = bool(reasons.find_status(notice.words) or _SMTP_REPLY.search(notice.words))
     explained = technical or reasons.names_a_cause(notice.words)
     returns_mail = notice.original is not None
@@ -75,24 +83,45 @@ def is_failure(notice: Notice, subject: str) -> bool:
         return False  # "I have left, and your mail was not delivered to me."
     if senders.has_null_path(headers):
         if senders.has_system_name(headers):
-            return titled or says_so or explained or returns_mail
+            return titled or says_so or returns_mail or (explained and names_someone)
+        # An out-of-office note repeats any subject, and may hold dates that look like codes.
+        is_note = _is_answer(headers, subject) and not senders.has_robot_name(headers)
+        if is_note and not (returns_mail or (technical and names_someone and says_so)):
+            return False
         return (titled or says_so) and signs >= 2
-    # A group address passes notices on with its list headers, so those only raise the bar.
-    if _seems_personal(notice, subject) or (senders.is_list_mail(headers) and not titled):
+    if _seems_personal(notice, subject):
         return False
     if senders.has_system_name(headers):
-        return (titled and "@" in notice.words) or ((titled or says_so) and signs >= 2)
+        # A group address passes notices on with its list headers, so those only raise the bar.
+        if senders.is_list_mail(headers) and not titled:
+            return False
+        if _GOODS.search(words) and not (technical or returns_mail):
+            return False
+        return (titled and names_someone) or ((titled or says_so) and signs >= 2)
     # Parcels and payments fail too, but only mail comes back with headers or an SMTP reply.
-    return titled and (says_so or explained) and (technical or returns_mail)
+    is_about_mail = _returns_real_mail(notice) or (technical and names_someone)
+    return titled and (says_so or explained) and is_about_mail
+
+
+def _is_answer(headers: Headers, subject: str) -> bool:
+    return auto_replies.is_marked(headers) or bool(subjects.ANY_REPLY.search(subject))
+
+
+def _returns_real_mail(notice: Notice) -> bool:
+    """A contact form also writes "From:" and "Subject:" lines."""
+    original = notice.original
+    return original is not None and ("Received" in original or "Message-ID" in original)
 
 
 def _seems_personal(notice: Notice, subject: str) -> bool:
-    if senders.auto_submitted(notice.headers).startswith(b"auto-"):
+    headers = notice.headers
+    # Help desks mark what their agents write as automatic too.
+    if senders.auto_submitted(headers).startswith(b"auto-") and senders.has_system_name(headers):
         return False
     return (
         bool(subjects.REPLY.match(subject) and subjects.FAILURE.search(subject))
         or (notice.original is not None and senders.is_daemon(notice.original))
-        or "User-Agent" in notice.headers
-        or senders.has_personal_name(notice.headers)
+        or "User-Agent" in headers
+        or senders.has_personal_name(headers)
         or bool(_PERSONAL.search(notice.words.lower()))
     )

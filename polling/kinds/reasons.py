@@ -16,21 +16,22 @@ _CONTINUATION = re.compile(r"\b[45]\d\d[- ][45]\.\d\.\d++")  # Repeated on each 
 # 5.4.4, "unable to route", is what most servers give for a domain that is not in the DNS;
 # Exchange Online has 5.4.310 for that.
 BAD_ADDRESS_CODES = ("5.1.1", "5.1.2", "5.1.3", "5.1.6", "5.1.10", "5.4.4", "5.4.310")
-# These name another cause whatever the words: the sender's address, size, content, and sender
-# authentication.
-_OTHER_CAUSE_CODE = re.compile(r"[45]\.(?:1\.[78]|2\.[23]|3\.4|6\.\d+|7\.2[0-6])")
+# These name another cause whatever the words: the sender's address, size, content, encryption and
+# sender authentication.
+_OTHER_CAUSE_CODE = re.compile(r"[45]\.(?:1\.[78]|2\.[23]|3\.4|6\.\d+|7\.(?:10|2[0-6]))")
 
 _WHO = r"(?:user(?:id)?|recipient|mailbox|address(?:ee)?|account|alias|local[- ]part|host|domain)"
 _BAD_ADDRESS = any_of(
     r"(?:unknown|invalid|no such|non-?existent|bad|illegal|not a valid|no valid|unroute?able) "
     rf"(?:(?:local|virtual|destination|e?-?mail|or illegal|final delivery) )?{_WHO}"
     r"(?! error)",  # Cisco's gateways put "Unknown address error" before any refusal.
-    rf"{_WHO}s?(?: ?name)?(?: \S{{1,80}})?[ :]{{1,3}}(?:(?:is|was) )?"
+    rf"{_WHO}s?(?: ?name)?(?: \S{{1,80}})?[ :]{{1,3}}(?:(?:is|was) )?(?:marked as )?"
     r"(?:unknown|invalid|not (?:found|known|exist|listed|recogni[sz]ed|valid))",
     rf"{_WHO}.{{0,60}}(?:does not|doesn't|may not|no longer) exist",
     rf"{_WHO}.{{0,60}}(?:could not be|couldn't be|wasn't|was not) found",
     r"no mailbox|doesn't have an? \S{1,40} account|recip(?:ient)?notfound",
     r"(?:mailbox unavailable|recipient (?:address )?rejected)\.?(?: ?[(\[]|$)",  # And no more.
+    r"mailbox unavailable (?:550 )?for explanation",
     r"recipient address rejected: access denied.{0,80}(?:outlook|as\(\d)",  # Not in the directory.
     r"(?:couldn't|could not|unable to|cannot) (?:find|resolve) (?:any |the )?(?:host|domain|user)",
     r"null ?mx|no mx|no smtp service|nxdomain|name or service not known",
@@ -45,6 +46,7 @@ _OTHER_CAUSE = any_of(
     r"sender(?:'s)? (?:address|domain|verify|rejected|unknown)|(?:unknown|invalid) sender",
     r"domain of sender|from address|reverse (?:dns|hostname)|client host|helo command",
     r"my name was rejected|>>> (?:helo|ehlo|mail from)|(?:after|reply to) (?:pipelined )?mail from",
+    r"in (?:helo|ehlo)\b|\brdns\b|your ip\b|sending (?:domain|host|ip)\b|larger than",
     r"too many (?:recipients|messages|connections)|rate limit|disk space",
     r"\b(?:spf|dkim|dmarc|ptr)\b|(?:black|block) ?list",
     r"as spam|spam (?:detected|content)|virus found",
@@ -54,7 +56,11 @@ _OTHER_CAUSE = any_of(
 # A server that took the address and refused the text has filtered it. Mobile carriers then claim
 # "user unknown", and some name no user. With pipelining, a refused RCPT also shows after DATA.
 _AFTER_DATA = any_of(r"end of data|(?:>>>|command|reply to|after) data\b|550:? : user unknown")
-_ABOUT_RCPT = any_of(r"\brcpt\b|no valid recipients|\b5\.1\.1\b|doesn't have an? \S{1,40} account")
+_ABOUT_RCPT = any_of(
+    r"\brcpt\b|no valid recipients|\b5\.1\.1\b",
+    # Yahoo and Mail.ru look for the user only after DATA.
+    r"doesn't have an? \S{1,40} account|(?:mailbox|user) not found",
+)
 DELAY = any_of(
     r"(?:only a|just a) warning|warning (?:message )?only|(?:not|no) need to resend",
     r"will (?:be retried|retry|(?:keep|continue) (?:to )?try)|attempts will continue",

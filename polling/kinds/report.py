@@ -6,6 +6,10 @@ from typing import NamedTuple
 ADDRESS = re.compile(
     r"(?<![\w.+=%'&#$~-])'?+([\w.+=%'&#$~-]{1,128}+@[\w-]{1,63}+(?:\.[\w-]{1,63}+){1,9}+)"
 )
+# A field holds nothing else, so this can take a "/" before the @, or a mistyped domain with no dot.
+_RECIPIENT = re.compile(
+    r"(?<![^\s<>;,:\"()])'?+([^\s<>;,:\"()@]{1,128}+@[\w-]{1,63}+(?:\.[\w-]{1,63}+){0,9}+)"
+)
 _FIELD = re.compile(
     r"^(final-recipient|original-recipient|action|status|diagnostic-code)[ \t]*+:"
     # Servers do not always indent the further lines of a diagnostic.
@@ -57,7 +61,7 @@ def _outcome(fields: dict[str, str]) -> Outcome:
     names = [fields.get("original-recipient", ""), fields.get("final-recipient", "")]
     return Outcome(
         # A source route may come before the address.
-        recipient=next((found[-1] for name in names if (found := ADDRESS.findall(name))), ""),
+        recipient=next((found[-1] for name in names if (found := _RECIPIENT.findall(name))), ""),
         action=fields.get("action", "").lower(),
         status=fields.get("status", ""),
         diagnostic=fields.get("diagnostic-code", ""),

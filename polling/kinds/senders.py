@@ -7,7 +7,8 @@ from polling.mime import Headers
 _LONGEST_FROM = 1000
 _DAEMON = re.compile(rb"mail(?:er)?[-_. ]?d(?:ae|ea|e)mon\b(?![-.]\w)")
 _SYSTEM = re.compile(
-    rb"post[-_.]?master|microsoftexchange|mail[-_. ]?delivery|delivery (?:sub)?system"
+    rb"post[-_.]?master|microsoftexchange|mdaemon|delivery (?:sub)?system"
+    rb"|(?<![a-z] )mail[-_. ]?delivery"  # Not a postal service's "Royal Mail Delivery".
     rb"|(?:mail|system) administrator|<\s?>"
 )
 _ROBOT = re.compile(rb"no[-_.]?reply|not[-_.]?reply|bounce|mailer|daemon|gateway|smtp|\bndr\b")

@@ -6,9 +6,10 @@ from polling.kinds.phrases import any_of
 
 _FORWARD = "fwd?|wg|tr|rv|enc|vb|vl|pd|i|doorst|転送|转发|轉寄|전달"
 _REPLY = "re|aw|sv|vs|antw|res|r|rif|odp|ynt|回复|回覆|答复|返信|회신|ответ"
-_TAG = r"(?:\[[^\]]{0,40}+\] ?)?"  # Such as [External].
-FORWARD = re.compile(rf"{_TAG}\[?(?:{_FORWARD}) ?[:：]")
-REPLY = re.compile(rf"{_TAG}(?:{_REPLY}) ?[:：]")
+TAG = r"(?:\[[^\]]{0,40}+\] ?|ext(?:ernal)?: ?)?"  # What gateways put first, such as [External].
+FORWARD = re.compile(rf"{TAG}\[?(?:{_FORWARD}) ?[:：]")
+REPLY = re.compile(rf"{TAG}(?:{_REPLY}) ?[:：]")
+ANY_REPLY = re.compile(rf"\b(?:{_REPLY}) ?[:：]")
 
 FAILURE = any_of(
     r"undeliver|non[- ]?deliver|not (?:be )?delivered|returned (?:e?-?mail|message|to sender)",

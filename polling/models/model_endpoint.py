@@ -49,13 +49,14 @@ class ModelEndpoint(models.Model):
 
     @transaction.atomic
     def record_failure(
-        self, problem: str, hint: float | None, on_lasting: Callable[[str], None]
+        self, problem: str, hint: float | None, *, billed: bool, on_lasting: Callable[[str], None]
     ) -> timedelta:
         now = self._lock()
         backoff = min(FIRST_WAIT << min(self.failures, 20), LONGEST_WAIT)
         wait = timedelta(seconds=max(backoff, hints.spread(hint or 0, HOUR)))
         self.failures, self.retry_after, self.problem = self.failures + 1, now + wait, problem
-        self.calls = max(self.calls - 1, 0)  # An outage must not use up the day's calls.
+        if not billed:
+            self.calls = max(self.calls - 1, 0)  # An outage must not use up the day's calls.
         self.save()
         if self.failures == FAILURES_WHEN_LASTING:
             on_lasting(problem)

@@ -49,7 +49,9 @@ def _verdict_on(message: Message, settings: TriageSettings) -> Verdict:
     if verdict.category or verdict.bad_answers >= MOST_BAD_ANSWERS:
         return verdict
 
-    reply = endpoint.ask(settings, question.build(message, settings))
+    reply = endpoint.ask(
+        settings, question.build(message, settings), has_failed=message.attempt > 1
+    )
     verdict.record(
         question.read_answer(reply.text, settings), reply.input_tokens, reply.output_tokens
     )

@@ -1,21 +1,31 @@
 """One call to the model, within the daily cap and the endpoint's own backoff."""
 
+from datetime import timedelta
 from functools import cache
 from typing import Any, NamedTuple
 
 from mailboxes import hints
+from mailboxes.clock import TICK
 from mailboxes.conf import TriageSettings, get_settings
+from mailboxes.errors import ServerError
 from polling.models import ModelEndpoint
 from polling.notices import outbox
 from polling.outcomes import Postponed
 
-ABOUT_THE_MESSAGE = (400, 413, 422)  # Such as a filter on its content. Others may get through.
-PROBLEMS = {
+# A 400 with no such code may as well be about the key or the request's form.
+ABOUT_THE_MESSAGE = {
+    "content_filter",
+    "content_policy_violation",
+    "context_length_exceeded",
+    "invalid_prompt",
+}
+ABOUT_THE_ENDPOINT = {
     401: "rejected the API key",
-    403: "rejected the API key",
     404: "does not know the model",
     429: "asked us to slow down",
 }
+# A message that has failed waits this much longer, so that it is not the one to try next.
+GIVING_WAY = 2 * TICK
 
 
 class Reply(NamedTuple):
@@ -24,42 +34,61 @@ class Reply(NamedTuple):
     output_tokens: int = 0
 
 
-def ask(settings: TriageSettings, request: dict[str, Any]) -> Reply:
-    """Raises Postponed while the model cannot be asked: that is no message's fault."""
-    import openai  # An optional extra.
+class Trouble(NamedTuple):
+    problem: str
+    may_be_the_message: bool = True
+    may_be_billed: bool = False
+    hint: float | None = None
 
+
+def ask(settings: TriageSettings, request: dict[str, Any], *, has_failed: bool) -> Reply:
+    """Only a failure that this message may have caused spends one of its attempts."""
     endpoint = ModelEndpoint.objects.get_or_create(pk=1)[0]
     if wait := endpoint.admit(settings.DAILY_LIMIT, on_cap=outbox.model_capped):
-        raise Postponed(wait, reason=f"Waiting for the model, which {endpoint.problem}")
-    hint = None
-    try:
-        completion = _client(str(settings.BASE_URL), settings.API_KEY).chat.completions.create(
-            **request, timeout=get_settings().HANDLER_TIMEOUT * 0.75
-        )
-        reply = _read(completion)
-    except openai.APIStatusError as error:
-        if error.status_code in ABOUT_THE_MESSAGE:
-            endpoint.record_success(on_recovery=outbox.model_recovered)
-            return Reply()
-        problem = PROBLEMS.get(error.status_code, f"answered {error.status_code}")
-        hint = hints.from_headers(error.response.headers)
-    except openai.APIConnectionError:
-        problem = "did not answer"
-    except (openai.OpenAIError, ValueError, AttributeError, LookupError, TypeError):
-        problem = "gave an answer that is not a chat completion"
-    else:
+        raise _postponed(wait + GIVING_WAY * has_failed, endpoint.problem)
+    answer = _call(settings, request)
+    if isinstance(answer, Reply):
         endpoint.record_success(on_recovery=outbox.model_recovered)
-        return reply
-    wait = endpoint.record_failure(problem, hint, on_lasting=outbox.model_failing)
-    # Longer than the others, so that the next try is not made with what may have caused this.
-    raise Postponed(wait * 1.1, reason=f"Waiting for the model, which {problem}")
+        return answer
+    wait = endpoint.record_failure(
+        answer.problem, answer.hint, billed=answer.may_be_billed, on_lasting=outbox.model_failing
+    )
+    if answer.may_be_the_message:
+        own_wait = (wait + GIVING_WAY).total_seconds()
+        raise ServerError(f"The triage model {answer.problem}.", hint=own_wait)
+    raise _postponed(wait, answer.problem)
+
+
+def _postponed(wait: timedelta, problem: str) -> Postponed:
+    return Postponed(wait, reason=f"Waiting for the model, which {problem}")
+
+
+def _call(settings: TriageSettings, request: dict[str, Any]) -> Reply | Trouble:
+    import openai  # An optional extra.
+
+    client = _client(str(settings.BASE_URL), settings.API_KEY)
+    try:
+        timeout = get_settings().HANDLER_TIMEOUT * 0.75
+        return _read(client.chat.completions.create(**request, timeout=timeout))
+    except openai.APIStatusError as error:
+        status, hint = error.status_code, hints.from_headers(error.response.headers)
+        if status == 413 or (status == 400 and error.code in ABOUT_THE_MESSAGE):
+            return Reply()
+        if status in ABOUT_THE_ENDPOINT:
+            return Trouble(ABOUT_THE_ENDPOINT[status], may_be_the_message=False, hint=hint)
+        return Trouble(f"answered {status}", hint=hint)
+    except openai.APITimeoutError:
+        return Trouble("did not answer in time", may_be_billed=True)
+    except openai.APIConnectionError:
+        return Trouble("did not answer", may_be_the_message=False)
+    except (openai.OpenAIError, ValueError, AttributeError, LookupError, TypeError):
+        return Trouble("gave an answer that is not a chat completion", may_be_billed=True)
 
 
 def _read(completion: Any) -> Reply:
-    text, usage = completion.choices[0].message.content or "", completion.usage
-    if not usage:
-        return Reply(str(text))
-    return Reply(str(text), usage.prompt_tokens or 0, usage.completion_tokens or 0)
+    counts = [getattr(completion.usage, name, 0) for name in ("prompt_tokens", "completion_tokens")]
+    plausible = [count if isinstance(count, int) and 0 < count < 10**7 else 0 for count in counts]
+    return Reply(str(completion.choices[0].message.content or ""), *plausible)
 
 
 @cache

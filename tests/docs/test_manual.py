@@ -51,7 +51,7 @@ def test_handlers(db, imap, examples, capsys):
         imap.deliver(ADDRESS, raw)
     add_mailbox(imap)
     assert sweep()["deliveries"] == {"done": 2, "waiting": 1, "dead": 1}
-    printed = capsys.readouterr().out
+    printed = capsys.readouterr().err
     assert "invoice.pdf" in printed and "Bounced: ['gone@example.org']" in printed
 
 
@@ -80,7 +80,7 @@ def test_alerts_and_the_import_sample(
     sweep()
     mailbox_failing.disconnect(tell_the_customer)
     assert (len(web.requests), len(mailoutbox)) == (1, 1)
-    assert "default The server rejected" in capsys.readouterr().out
+    assert "default The server rejected" in capsys.readouterr().err
 
     sample = re.search("```csv\n(.*?)```", (CHECKOUT / "docs/console.md").read_text(), re.S)[1]
     (tmp_path / "sample.csv").write_text(sample)
@@ -105,7 +105,7 @@ def test_the_parcel_claims_inbox(db, imap, model, examples, monkeypatch, capsys)
     sweep()
     states = dict(Delivery.objects.values_list("message__subject", "state"))
     assert states == {"Broken vase": "done", "Not in the porch": "waiting", "Away": "done"}
-    assert capsys.readouterr().out == "Claim from customer@example.org: damaged\n"
+    assert capsys.readouterr().err == "Claim from customer@example.org: damaged\n"
     assert len(model.requests) == 2
 
 

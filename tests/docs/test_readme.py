@@ -7,7 +7,7 @@ def test_the_handler_and_its_test(db, imap, examples, capsys):
         imap.deliver(ADDRESS, raw)
     add_mailbox(imap)
     assert sweep()["deliveries"] == {"done": 1, "waiting": 1, "dead": 1}
-    assert "New ticket: Late" in capsys.readouterr().out
+    assert "New ticket: Late" in capsys.readouterr().err
 
     from support.test_mail import test_mail_without_an_order_waits
 

@@ -36,6 +36,14 @@ def test_a_standard_report():
         ("5.0.0", "550 Refused, see https://example.org/nxdomain <nxdomain@example.org>", False),
         ("5.0.0", "550 Unknown user (in reply to end of DATA command)", False),
         ("5.1.1", "550 Unknown user (in reply to end of DATA command)", True),
+        ("5.0.0", "552 Mailbox not found (in reply to end of DATA command)", True),
+        ("5.7.1", "550 User email address is marked as invalid", True),
+        ("5.0.0", "550-Mailbox unavailable 550 For explanation visit our site", True),
+        ("5.7.10", "530 This server does not accept mail without TLS", False),
+        ("5.7.1", "550 Unknown host 192.0.2.9, no rDNS", False),
+        ("5.7.1", "550 The sending domain does not exist", False),
+        ("5.7.1", "550 The recipient does not accept mail larger than 10 MB", False),
+        ("5.0.0", "550 Invalid host name in HELO", False),
         ("4.4.3", "Host not found, try again", False),
     ],
 )
@@ -64,6 +72,11 @@ def test_bad_addresses_come_first():
     in_words = message(DAEMON, body=f"{FULL}:\n  552 5.2.2 Mailbox full\n{GONE}:\n  {UNKNOWN}")
     assert reported.bounce == Bounce([GONE, FULL], "5.1.1", True, SENT)
     assert in_words.bounce == Bounce([GONE, FULL], "5.1.1", True, "")
+
+
+@pytest.mark.parametrize("address", ["sales/uk@example.org", "typo@examplecom"])
+def test_an_unusual_recipient_is_given_whole(address):
+    assert dsn(fields(address)).bounce.recipients == [address]
 
 
 def test_the_recipient_is_the_one_that_was_written_to():

@@ -22,6 +22,7 @@ from tests.mime.build import html, multipart, part, plain
 
 ANSWER = "In-Reply-To: <sent@example.com>"
 GENERATED = "Auto-Submitted: auto-generated"
+MAILMAN = "X-Mailman-Version: 3"
 GROUP = "List-Id: <shop.example.com>"
 ROBOT = "From: no-reply@example.net"
 FAILED = f"Your message could not be delivered to {GONE}.\n{UNKNOWN}\n"
@@ -38,6 +39,9 @@ FAILED = f"Your message could not be delivered to {GONE}.\n{UNKNOWN}\n"
         (["Subject: Out of office: next week"], "message"),
         (["Subject: Re: Automatic reply: Hello", ANSWER], "reply"),
         (["Subject: Automatic reply is broken"], "message"),
+        (["Subject: Auto reply: how do I turn it off?"], "message"),
+        (["Subject: Auto reply: Are you there?", ANSWER], "auto_reply"),
+        (["Subject: EXT: Automatski odgovor: Bok"], "auto_reply"),
         (["Auto-Submitted: no", "X-Autoreply: no"], "message"),
         (["Subject: Your invoice", GENERATED, "X-Auto-Response-Suppress: All"], "message"),
         (["Subject: Out of office tips", "Precedence: bulk"], "message"),
@@ -116,9 +120,49 @@ def test_a_person_who_passes_on_a_bounce_is_not_one(sender, subject, body):
     assert message(sender, f"Subject: {subject}", body=body).kind == "message"
 
 
-def test_a_parcel_that_was_not_delivered_is_no_bounce():
-    text = "Your parcel could not be delivered: address not found. Write to help@example.net."
-    assert message(ROBOT, GENERATED, "Subject: Delivery failed", body=text).kind == "message"
+@pytest.mark.parametrize(
+    "sender", [ROBOT, "From: Royal Mail Delivery <no-reply@example.net>", POSTMASTER]
+)
+@pytest.mark.parametrize("detail", ["", "Ship to: 550 Oak Avenue", "Weight: 500 g"])
+def test_a_parcel_that_was_not_delivered_is_no_bounce(sender, detail):
+    text = f"Your parcel could not be delivered: address not found. Ask a@example.net.\n{detail}"
+    assert message(sender, GENERATED, "Subject: Delivery failed", body=text).kind == "message"
+
+
+def test_a_contact_form_is_no_bounce():
+    text = "New enquiry: not delivered\n\nFrom: ana@example.org\nSubject: Order 5\n\nIt is late."
+    assert message(ROBOT, "Subject: Order not delivered", body=text).kind == "message"
+
+
+def test_an_agent_who_quotes_a_bounce_from_a_help_desk_is_not_one():
+    mail = message(PERSON, GENERATED, ANSWER, "Subject: Re: Delivery failure", body=FAILED)
+    assert mail.kind == "reply"
+
+
+@pytest.mark.parametrize(
+    ("headers", "text"),
+    [
+        ([POSTMASTER, NULL_PATH, "Subject: Quota"], "Your mailbox is full."),
+        ([DAEMON, "Subject: Report Domain: example.com Submitter: example.net"], "Figures."),
+        (["From: Ana Ruiz <it-admin@example.org>", MAILMAN, "Subject: Claim rejected"], "Sorry."),
+    ],
+)
+def test_not_all_mail_from_a_system_is_a_bounce(headers, text):
+    assert message(*headers, body=text).kind == "message"
+
+
+@pytest.mark.parametrize(
+    "headers",
+    [
+        ["Auto-Submitted: auto-replied", "Subject: Away Re: Delivery notification for order 5"],
+        [GENERATED, "Subject: [EXTERNAL] Automatic reply: Delivery notification for order 5"],
+    ],
+)
+@pytest.mark.parametrize(
+    "text", ["Ana is no longer here. Write to bo@example.org.", "Ich bin bis zum 5.1.27 fort."]
+)
+def test_an_absence_is_no_bounce_whatever_subject_it_repeats(headers, text):
+    assert message(PERSON, NULL_PATH, ANSWER, *headers, body=text).kind == "auto_reply"
 
 
 def test_a_postmasters_announcement_to_a_list_is_no_bounce():

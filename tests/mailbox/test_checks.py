@@ -24,6 +24,7 @@ def test_the_defaults_pass():
         ({"POLL_TIMEOUT": float("nan")}, "POLL_TIMEOUT"),
         ({"ALLOWED_NETWORKS": ["everything"]}, "ALLOWED_NETWORKS"),
         ({"ENCRYPTION_KEYS": ["hunter2"]}, "ENCRYPTION_KEYS"),
+        ({"NOTICE_EMAILS": ["support"]}, "NOTICE_EMAILS"),
         ({"CA_FILE": __file__}, "CA_FILE"),
         ({"HANDLERS": {"a": "no.such.function"}}, "polling.E003"),
         ({"HANDLERS": {"a": "os.getpid"}}, "polling.E003"),

@@ -93,6 +93,7 @@ def test_capture_sent_collects_and_keeps_the_gate(smtp):
     mailbox, email = smtp_mailbox(smtp), letter()
     with capture_sent() as sent:
         message_id = mailbox.send(email)
+        email.to[0] = "changed@example.org"
         assert refusal(mailbox, letter(to=["nobody"])).reason == "invalid_message"
         mailbox.pause()
         assert refusal(mailbox).reason == "paused"

@@ -91,11 +91,14 @@ def test_no_connection_is_tried_four_times(smtp, waits):
     [
         ("MAIL", "553 Not yours", "server_refused"),
         ("END", "554 Spam", "server_refused"),
+        ("RCPT", "553 5.7.1 Sender address rejected", "server_refused"),
         ("END", "552 Too big", "message_too_large"),
+        ("END", "552 5.3.4 Too big", "message_too_large"),
+        ("END", "552 5.7.0 Blocked attachment", "server_refused"),
         ("MAIL", "junk", "unexpected"),
         ("MAIL", "250-More\r\n" * 10_000 + "250 OK", "unexpected"),
     ],
-    ids=["sender", "content", "size", "junk", "endless"],
+    ids=["sender", "content", "sender at RCPT", "size", "coded size", "blocked", "junk", "endless"],
 )
 def test_a_refusal_is_not_retried(smtp, step, reply, reason):
     smtp.script[step] = [reply]

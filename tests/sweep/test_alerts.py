@@ -4,7 +4,7 @@ from mailboxes import signals
 from mailboxes.models import Server
 from tests.servers.imap import answer, eof
 from tests.servers.web import DROP
-from tests.support import ADDRESS, add_fleet, add_mailbox, advance, fresh, tick, ticks
+from tests.support import ADDRESS, add_fleet, add_mailbox, advance, fresh, mail, tick, ticks
 
 
 @pytest.fixture(autouse=True)
@@ -151,3 +151,19 @@ def test_a_recovery_does_not_overtake_its_failure(imap, slack):
     mailbox.configure(password=imap.PASSWORD)
     ticks(10)
     assert titles(slack) == [FAILING, RECOVERED]
+
+
+@pytest.mark.parametrize("fault", ["folder", "server"])
+def test_mending_one_mailbox_does_not_pass_for_the_servers_recovery(imap, new_imap, slack, fault):
+    bad = new_imap()
+    if fault == "server":
+        bad.stop()
+    mended, _ = (add_mailbox(bad, f"{name}@example.test", folders=["Typo"]) for name in "ab")
+    ticks(17)
+    if fault == "server":
+        mended.configure(folders=["INBOX"], port=imap.port, password=imap.PASSWORD)
+    else:
+        bad.deliver(mended.address, mail(), folder="Typo")
+    ticks(10)
+    assert titles(slack) == [FAILING, RECOVERED]
+    assert "a@example.test is polled again" in slack.requests[1].json["text"]

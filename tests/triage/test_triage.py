@@ -9,11 +9,12 @@ from django.db import connection
 from polling.deliveries.run import deliver_due
 from polling.housekeeping import keep_house
 from polling.models import Delivery, ModelEndpoint, Sweep, Verdict
+from polling.models.delivery import MAX_ATTEMPTS
 from polling.triage import endpoint
 from polling.triage.question import MOST_CHARACTERS
 from tests.factories import DeliveryFactory
 from tests.servers.web import DROP, Answer
-from tests.support import ADDRESS, add_mailbox, advance, database_text, mail, sweep, tick
+from tests.support import ADDRESS, add_mailbox, advance, database_text, fresh, mail, sweep, tick
 from tests.triage import routes
 from tests.triage.conftest import CATEGORIES
 
@@ -157,7 +158,9 @@ def test_the_daily_cap_makes_messages_wait(model, slack, triage):
     assert len(routes.calls) == 3
 
 
-@pytest.mark.parametrize("fault", [Answer(401), Answer(503), Answer(200, b"<html>"), DROP])
+@pytest.mark.parametrize(
+    "fault", [Answer(400), Answer(401), Answer(503), Answer(200, b"<html>"), DROP]
+)
 @pytest.mark.one_pass
 def test_a_broken_endpoint_is_not_tried_once_per_message(model, slack, caplog, fault):
     caplog.set_level(logging.DEBUG)
@@ -175,12 +178,12 @@ def test_an_outage_does_not_use_up_the_days_calls(model, triage):
     triage(DAILY_LIMIT=1)
     model.reading, model.script = says("damaged"), [Answer(503)]
     DeliveryFactory()
-    run_for(3)
+    run_for(5)
     assert len(routes.calls) == 1
 
 
 def test_while_one_worker_tries_a_failing_endpoint_the_others_wait(model):
-    model.script = [Answer(503)]
+    model.script = [Answer(429)]
     DeliveryFactory()
     deliver_due()
     advance(60)
@@ -199,10 +202,59 @@ def test_a_hint_is_honoured(model):
 
 def test_one_refused_message_holds_up_no_other(model):
     model.reading = says("damaged")
-    model.intercept = lambda request: b"poison" in request.body and Answer(400)
+    filtered = Answer(400, {"error": {"code": "content_filter"}})
+    model.intercept = lambda request: b"poison" in request.body and filtered
     DeliveryFactory(message__raw=mail("poison"))
     DeliveryFactory()
     assert deliver_due() == {"queued": 1, "done": 1}
+
+
+def test_messages_that_break_the_model_let_others_try(model):
+    model.reading = says("damaged")
+    model.intercept = lambda request: b"poison" in request.body and Answer(500)
+    for subject in ("poison", "poison", "fine", "fine"):
+        DeliveryFactory(message__raw=mail(subject))
+    run_for(5)
+    assert len(routes.calls) == 2
+
+
+@pytest.mark.one_pass
+def test_a_message_that_breaks_the_model_costs_a_bounded_number_of_calls(model):
+    model.intercept = lambda request: Answer(500)
+    delivery = DeliveryFactory()
+    run_for(40 * 60, step=3600)
+    assert (len(model.requests), fresh(delivery).state) == (MAX_ATTEMPTS, "dead")
+    assert "The triage model answered 500" in fresh(delivery).note
+
+
+def test_a_bad_key_spends_no_attempt(model):
+    model.intercept = lambda request: Answer(401)
+    delivery = DeliveryFactory()
+    run_for(5)
+    assert fresh(delivery).attempts == 0
+
+
+def test_calls_that_may_be_billed_count_towards_the_cap(model, triage):
+    triage(DAILY_LIMIT=2)
+    model.intercept = lambda request: Answer(200, {"choices": []})
+    DeliveryFactory()
+    run_for(60, step=600)
+    assert len(model.requests) == 2
+
+
+@pytest.mark.parametrize("count", ["12", -1, 10**12])
+def test_an_odd_token_count_does_not_lose_the_verdict(model, count):
+    choice = {"message": {"content": json.dumps(says("damaged")(None))}}
+    model.script = [Answer(200, {"choices": [choice], "usage": {"prompt_tokens": count}})]
+    DeliveryFactory()
+    assert (deliver_due(), Verdict.objects.get().input_tokens) == ({"done": 1}, 0)
+
+
+def test_a_key_read_from_a_file_may_end_in_a_line_break(model, triage):
+    triage(API_KEY="sk-secret\n")
+    DeliveryFactory()
+    deliver_due()
+    assert model.requests[0].headers["Authorization"] == "Bearer sk-secret"
 
 
 def test_the_environments_key_is_never_sent(model, triage, monkeypatch):
@@ -224,9 +276,9 @@ def test_deleting_the_mailbox_erases_its_verdicts():
 def test_a_mailbox_deleted_while_the_model_answers_gets_no_verdict(monkeypatch):
     mailbox, ask = DeliveryFactory().mailbox, endpoint.ask
 
-    def ask_while_deleting(*arguments):
+    def ask_while_deleting(*arguments, **options):
         mailbox.delete()
-        return ask(*arguments)
+        return ask(*arguments, **options)
 
     monkeypatch.setattr(endpoint, "ask", ask_while_deleting)
     deliver_due()
