@@ -23,6 +23,7 @@ class Intake:
         deadline: Deadline,
         submit: Callable[[Batch], Future[int]],
         new_room: Callable[[], Room],
+        keeps_being_throttled: bool,
     ) -> None:
         self.stored = 0
         self.made_progress = False
@@ -31,6 +32,7 @@ class Intake:
         self._deadline = deadline
         self._submit = submit
         self._new_room = new_room
+        self._keeps_being_throttled = keeps_being_throttled
         self._storing: Future[int] | None = None
 
     def fetch(self, session: Session, items: list[Item], batch: Batch, after: Position) -> None:
@@ -78,9 +80,13 @@ class Intake:
         """Set aside the message that the poll broke on. It is tried again after newer mail."""
         failure = classify(error)
         out_of_time = not self._deadline.remaining
+        throttled = failure.failure_class == FailureClass.THROTTLED
+        # A limit that no wait lifts may be on this one message.
+        is_stuck = batch.failed_fetches or (self._keeps_being_throttled and not self.made_progress)
         blameless = (
             self._deadline.cancelled
-            or failure.failure_class in ("", FailureClass.THROTTLED)
+            or not failure.failure_class
+            or (throttled and (failure.hint or not is_stuck))
             or (out_of_time and self.made_progress)
         )
         settled = {outcome.item.ref for outcome in batch.outcomes}
@@ -92,4 +98,4 @@ class Intake:
             batch.outcomes.append(Missed(oversize, "too_large"))
         else:
             batch.outcomes.append(Missed(culprit, "too_slow" if out_of_time else "unfetchable"))
-        self.broke_on_known_message = batch.failed_fetches > 0
+        self.broke_on_known_message = batch.failed_fetches > 0 and not throttled

@@ -46,6 +46,8 @@ class Poll:
             self.deadline,
             submit=lambda batch: desk.submit(store, mailbox, batch),
             new_room=lambda: Room(memory, mailbox.server_id, self.deadline),
+            keeps_being_throttled=mailbox.poll_failure_class == FailureClass.THROTTLED
+            and mailbox.poll_failures >= chores.A_FEW,
         )
 
     @property
