@@ -21,7 +21,7 @@ _BY_LETTERS = {letters(name): name for name in COLUMNS} | {"folder": "folders"}
 _SEPARATOR_LINE = re.compile(r'"?sep=(.)"?[,;\t]*(?:\r\n?|\n)', re.IGNORECASE)
 _ADDRESS = re.compile(r"[^\s@]+@[^\s@]+")
 
-SORTED = "If the sheet was sorted, move the header back to the top."
+ABOVE_THE_HEADER = "This mailbox is above the header, as after sorting. Move the header to the top."
 NO_HEADER = "No row names the columns. Begin the file with one, such as: address,host,password"
 QUOTE_IT = 'Put such a cell in double quotes, and write each " in it twice.'
 
@@ -40,12 +40,9 @@ def read_rows(text: str, problems: Problems) -> Iterator[Row]:
     columns = _name_columns(header_row, header, problems)
     records = _records(text, separator)
     for number, cells in islice(records, header_row - 1):
-        if _ADDRESS.fullmatch(
-            trim(dict(zip(columns, cells or [], strict=False)).get("address", ""))
-        ):
-            problems.add(
-                number, "", f"This mailbox is above the header, in row {header_row}. {SORTED}"
-            )
+        title = dict(zip(columns, cells or [], strict=False))
+        if _ADDRESS.fullmatch(trim(title.get("address", ""))):
+            problems.add(number, "", ABOVE_THE_HEADER)
     for number, cells in islice(records, 1, None):
         if cells is None:
             problems.add(number, "", f"A cell begins with a quote that does not end it. {QUOTE_IT}")

@@ -15,6 +15,7 @@ class Turns:
     def __init__(self) -> None:
         self._workspace = 0
         self._ends_at = 0.0
+        self._began_at: datetime  # On the database's clock.
         self._first_mailbox: dict[int, int] = {}  # Where each workspace's turn starts or goes on.
 
     def claim(self, due_by: datetime | None = None) -> Delivery | None:

@@ -42,12 +42,12 @@ class Poll:
 
         self._to_do = to_do
         self._desk = desk
+        was_throttled = mailbox.poll_failure_class == FailureClass.THROTTLED
         self._intake = Intake(
             self.deadline,
             submit=lambda batch: desk.submit(store, mailbox, batch),
             new_room=lambda: Room(memory, mailbox.server_id, self.deadline),
-            keeps_being_throttled=mailbox.poll_failure_class == FailureClass.THROTTLED
-            and mailbox.poll_failures >= chores.A_FEW,
+            keeps_being_throttled=was_throttled and mailbox.poll_failures >= chores.A_FEW,
         )
 
     @property
