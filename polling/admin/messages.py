@@ -13,6 +13,8 @@ from polling import mime
 from polling.admin.html_mail import sandboxed_document
 from polling.models import Body, StoredMessage
 
+MANY_MATCHES = 5000
+
 
 def message_link(message: StoredMessage) -> str:
     url = reverse("admin:polling_storedmessage_change", args=[message.pk])
@@ -33,6 +35,15 @@ class MessageAdmin(RecordAdmin):
     @admin.display(description="Subject")
     def title(self, message: StoredMessage) -> str:
         return str(message)
+
+    def get_search_results(self, request: HttpRequest, queryset: Any, search_term: str) -> Any:
+        """A search reads every row. If it finds few, counting and listing need not each do so."""
+        found, may_repeat = super().get_search_results(request, queryset, search_term)
+        if search_term:
+            keys = list(found.order_by().values_list("pk", flat=True)[:MANY_MATCHES])
+            if len(keys) < MANY_MATCHES:
+                found = queryset.filter(pk__in=keys)
+        return found, may_repeat
 
     def get_urls(self) -> list[Any]:
         download = self.admin_site.admin_view(self.download)

@@ -104,3 +104,12 @@ def test_deleting_a_mailbox_does_not_list_its_mail(admin_client):
         reverse("admin:mailboxes_mailbox_delete", args=[message.mailbox_id]), {"post": 1}
     )
     assert not Mailbox.objects.exists() and not StoredMessage.objects.exists()
+
+
+@pytest.mark.parametrize("many", [2, 5000])
+def test_a_search_finds_all_matches_however_many(admin_client, monkeypatch, many):
+    monkeypatch.setattr("polling.admin.messages.MANY_MATCHES", many)
+    for subject in ("Refund 1", "Other", "refund 2", "REFUND 3"):
+        MessageFactory(raw=mail(subject))
+    listed = admin_client.get("/admin/polling/storedmessage/", {"q": "refund"}).context["cl"]
+    assert {row.subject for row in listed.result_list} == {"Refund 1", "refund 2", "REFUND 3"}
