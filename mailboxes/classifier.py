@@ -2,7 +2,7 @@
 
 import socket
 import ssl
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 from mailboxes import errors
@@ -80,7 +80,7 @@ TOKEN_CODES = {
 def classify(error: BaseException) -> Failure:
     chain = list(causes(error))
     reason = _reason(chain)
-    answer = next((link for link in chain if isinstance(link, errors.ServerError)), None)
+    answer = answer_in(chain)
     is_transport = REASONS[reason].failure_class == FailureClass.TRANSPORT
     unreachable = is_transport and any(isinstance(link, errors.Unreachable) for link in chain)
     return Failure(reason, answer.hint if answer else None, unreachable)
@@ -92,6 +92,10 @@ def causes(error: BaseException | None) -> Iterator[BaseException]:
         seen.add(id(error))
         yield error
         error = error.__cause__ if error.__suppress_context__ else error.__context__
+
+
+def answer_in(chain: Iterable[BaseException]) -> errors.ServerError | None:
+    return next((link for link in chain if isinstance(link, errors.ServerError)), None)
 
 
 def _reason(chain: list[BaseException]) -> str:

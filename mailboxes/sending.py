@@ -5,7 +5,7 @@ import logging
 from django.core.mail import EmailMessage
 
 from mailboxes.accounts import account_of, for_smtp
-from mailboxes.classifier import causes, classify
+from mailboxes.classifier import answer_in, causes, classify
 from mailboxes.deadline import Deadline
 from mailboxes.errors import (
     HttpError,
@@ -113,7 +113,7 @@ class _Transfer:
         else:
             failure = error if isinstance(error, SendError) else self._not_sent(error)
             logger.warning("Mailbox %s could not send: %s", self.mailbox.pk, failure.reason)
-        if answer := _answer_in(error):
+        if answer := answer_in(causes(error)):
             failure.__cause__ = ServerError(answer.status, hint=answer.hint)
         return failure
 
@@ -162,10 +162,6 @@ class _Transfer:
         elif reason == "unexpected":
             logger.error("Mailbox %s: %s", self.mailbox.pk, describe_safely(error))
         return SendError(reason, hint=failure.hint)
-
-
-def _answer_in(error: Exception) -> ServerError | None:
-    return next((link for link in causes(error) if isinstance(link, ServerError)), None)
 
 
 def _is_too_large(error: Exception) -> bool:

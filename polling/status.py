@@ -3,11 +3,10 @@
 from datetime import datetime, timedelta
 
 from django.db.models import Count, QuerySet
-from django.db.models.functions import Coalesce
 
 from mailboxes.clock import database_now
 from mailboxes.models import Mailbox
-from mailboxes.models.mailbox import ACTIVE, HEALTH_FILTERS
+from mailboxes.models.mailbox import ACTIVE, HEALTH_FILTERS, LAST_GOOD
 from polling.models import Sweep
 
 LONGEST_GAP = timedelta(minutes=5)  # Sweeps start every minute.
@@ -21,9 +20,7 @@ def count_by_health(mailboxes: QuerySet[Mailbox]) -> dict[str, int]:
 
 def stalest(mailboxes: QuerySet[Mailbox]) -> tuple[int, str, datetime] | None:
     """The id and address of the active mailbox longest without a good poll, and since when."""
-    waiting = mailboxes.filter(ACTIVE).annotate(
-        since_good=Coalesce("last_success_at", "created_at")
-    )
+    waiting = mailboxes.filter(ACTIVE).annotate(since_good=LAST_GOOD)
     return waiting.order_by("since_good").values_list("pk", "address", "since_good").first()
 
 

@@ -31,7 +31,7 @@ def changing(mailbox: Mailbox) -> list[Any]:
     is_imap = mailbox.provider == Mailbox.Provider.IMAP
     account = ["address", *SERVER * is_imap, *CREDENTIALS[mailbox.auth]] if has_secret else []
     sending = SMTP * (is_imap and has_secret)
-    if mailbox.auth not in (Mailbox.Auth.PASSWORD, Mailbox.Auth.APP_ONLY):
+    if mailbox.has_scopes:
         sending.append("can_send")
     sections = [(None, {"fields": account}), MAIL, ("Sending", {"fields": sending})]
     return [(title, section) for title, section in sections if section["fields"]]

@@ -3,7 +3,6 @@ from typing import Any
 
 from django.contrib import admin
 from django.contrib.admin.utils import flatten_fieldsets
-from django.db.models.functions import Coalesce
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect
 from django.utils.decorators import method_decorator
@@ -20,6 +19,7 @@ from mailboxes.admin.spreadsheet import SpreadsheetViews
 from mailboxes.clock import database_now
 from mailboxes.health import STATE_LABELS, moment
 from mailboxes.models import Mailbox
+from mailboxes.models.mailbox import LAST_GOOD
 from mailboxes.options import SECRETS, MailboxForm
 from mailboxes.reasons import REASONS
 
@@ -52,7 +52,7 @@ class MailboxAdmin(Operations, ConnectViews, SpreadsheetViews, ErasesMail):
         reason = mailbox.health.reason
         return REASONS[reason].what_happened if reason else ""
 
-    @admin.display(ordering=Coalesce("last_success_at", "created_at"))
+    @admin.display(ordering=LAST_GOOD)
     def last_good_poll(self, mailbox: Mailbox) -> str:
         return moment(mailbox.last_success_at)
 

@@ -21,6 +21,7 @@ ACTIVE = Q(status="active")
 SERVER_DOWN = Q(server__in=Server.objects.filter(next_probe_at__isnull=False))
 HELD_BY_SERVER = SERVER_DOWN & Q(poll_requested=False)
 WAITING = Q(poll_retry_after__gt=Now()) | HELD_BY_SERVER
+LAST_GOOD = functions.Coalesce("last_success_at", "created_at")  # Lateness counts from here.
 
 _STUCK = Q(poll_failure_class__in=NEEDS_A_PERSON) | ~Q(poll_fault="")
 _FAILING = Q(poll_failures__gt=0) | SERVER_DOWN
@@ -145,9 +146,13 @@ class Mailbox(Backoff):
         return self.auth == self.Auth.MICROSOFT and self.address != self.oauth_address
 
     @property
+    def has_scopes(self) -> bool:
+        """Passwords and app-only access have none to ask for."""
+        return self.auth not in (self.Auth.PASSWORD, self.Auth.APP_ONLY)
+
+    @property
     def may_send(self) -> bool:
-        """Passwords and app-only access have no scopes to ask for."""
-        return self.can_send or self.auth in (self.Auth.PASSWORD, self.Auth.APP_ONLY)
+        return self.can_send or not self.has_scopes
 
     def send(self, email: EmailMessage, *, workspace: Workspace | str | None = None) -> str:
         """Send from this mailbox, however its polls are faring. Returns the Message-ID."""

@@ -177,7 +177,7 @@ class Delivery(models.Model):
         return self._end_attempt(state=State.DEAD, due_at=None, death=death, note=note)
 
     def _retry_delay(self) -> timedelta:
-        ceiling = min(FIRST_RETRY * 2 ** min(self.attempts - 1, 20), LONGEST_RETRY)
+        ceiling = timing.doubling(FIRST_RETRY, self.attempts, LONGEST_RETRY)
         return timedelta(seconds=ceiling * random.uniform(0.75, 1))
 
     def _end_attempt(self, **outcome: Any) -> bool:

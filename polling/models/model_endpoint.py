@@ -6,6 +6,7 @@ from django.db import models, transaction
 from mailboxes import hints
 from mailboxes.clock import database_now
 from mailboxes.conf import HOUR, get_settings
+from polling.timing import doubling
 
 FIRST_WAIT = 30
 LONGEST_WAIT = 15 * 60  # Short, since a corrected key is noticed only on the next try.
@@ -52,7 +53,7 @@ class ModelEndpoint(models.Model):
         self, problem: str, hint: float | None, *, billed: bool, on_lasting: Callable[[str], None]
     ) -> timedelta:
         now = self._lock()
-        backoff = min(FIRST_WAIT << min(self.failures, 20), LONGEST_WAIT)
+        backoff = doubling(FIRST_WAIT, self.failures + 1, LONGEST_WAIT)
         wait = timedelta(seconds=max(backoff, hints.spread(hint or 0, HOUR)))
         self.failures, self.retry_after, self.problem = self.failures + 1, now + wait, problem
         if not billed:

@@ -12,6 +12,7 @@ from mailboxes.clock import Now, from_now
 from mailboxes.conf import HOUR
 from polling.models import Delivery, Notice
 from polling.notices.channels import Channel, configured_channels
+from polling.timing import doubling
 
 logger = logging.getLogger(__name__)
 
@@ -57,7 +58,7 @@ def _send(name: str, channel: Channel, topic: Notice.Topic, due: QuerySet[Notice
         failure = classify(error)
         logger.warning("Could not send a notice by %s (%s); will retry", name, failure.reason)
         attempts = ours.aggregate(most=Max("attempts", default=1))["most"]
-        backoff = min(FIRST_RETRY * 2 ** min(attempts - 1, 20), HOUR)
+        backoff = doubling(FIRST_RETRY, attempts, HOUR)
         wait = max(backoff, hints.spread(failure.hint or 0, HOUR))
         ours.update(due_at=from_now(timedelta(seconds=wait)))
     else:

@@ -8,6 +8,7 @@ from django.db import transaction
 from django.db.models import Exists, OuterRef
 
 from mailboxes.clock import database_now
+from mailboxes.conf import HOUR
 from mailboxes.errors import Cancelled
 from mailboxes.models import Mailbox
 from mailboxes.providers.base import Mail, Missed
@@ -16,9 +17,10 @@ from polling.deliveries.handlers import handlers_for
 from polling.kinds import kind_of
 from polling.models import Body, Cursor, Delivery, Place, StoredMessage
 from polling.models.place import Position
+from polling.timing import doubling
 
-FIRST_REFETCH = timedelta(minutes=3)
-LONGEST_REFETCH = timedelta(hours=6)
+FIRST_REFETCH = 180
+LONGEST_REFETCH = 6 * HOUR
 
 
 @dataclass
@@ -167,7 +169,7 @@ def _to_file_before_resync(
 def _refetch_delay(earlier_failures: int) -> timedelta:
     if not earlier_failures:
         return timedelta()  # The first failure was most likely the connection's.
-    return min(FIRST_REFETCH * (1 << min(earlier_failures - 1, 20)), LONGEST_REFETCH)
+    return timedelta(seconds=doubling(FIRST_REFETCH, earlier_failures, LONGEST_REFETCH))
 
 
 def _save_cursor(position: Position) -> None:

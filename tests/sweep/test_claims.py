@@ -1,4 +1,5 @@
 import threading
+from contextlib import closing, contextmanager
 
 import pytest
 from django.db import connection
@@ -21,6 +22,14 @@ pytestmark = pytest.mark.django_db
 def worker():
     now = database_now()
     return Claims(claims.scheduled(now), now)
+
+
+@contextmanager
+def locked_by_another(query):
+    with closing(connection.copy()) as other:
+        other.set_autocommit(False)
+        other.cursor().execute(query)
+        yield
 
 
 def test_the_cap_holds_across_workers(imap):
@@ -121,14 +130,9 @@ def test_the_sweeps_memory_is_bounded_over_all_servers():
 @pytest.mark.django_db(transaction=True)
 def test_a_claim_passes_over_locked_rows(imap):
     add_fleet(imap, 3)
-    other = connection.copy()
-    other.set_autocommit(False)
-    try:
-        other.cursor().execute("SELECT 1 FROM mailboxes_mailbox LIMIT 1 FOR UPDATE")
+    with locked_by_another("SELECT 1 FROM mailboxes_mailbox LIMIT 1 FOR UPDATE"):
         connection.cursor().execute("SET lock_timeout = '2s'")
         assert len(worker().take([])) == 2
-    finally:
-        other.close()
 
 
 def test_sweeps_leave_one_worker_free(db, monkeypatch):
@@ -142,13 +146,8 @@ def test_sweeps_leave_one_worker_free(db, monkeypatch):
 @pytest.mark.django_db(transaction=True)
 def test_a_claim_passes_over_a_server_that_another_is_counting(imap):
     add_fleet(imap, 3)
-    other = connection.copy()
-    other.set_autocommit(False)
-    try:
-        other.cursor().execute("SELECT 1 FROM mailboxes_server FOR NO KEY UPDATE")
+    with locked_by_another("SELECT 1 FROM mailboxes_server FOR NO KEY UPDATE"):
         assert worker().take([]) == []
-    finally:
-        other.close()
 
 
 def test_one_tenants_stallers_cannot_fill_a_shared_server(imap):
