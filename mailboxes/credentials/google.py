@@ -4,10 +4,12 @@ import json
 import secrets
 from dataclasses import replace
 from datetime import UTC, datetime
+from functools import lru_cache
 from http import HTTPStatus
 from typing import Any
 from urllib.parse import urlencode
 
+from google.auth.crypt import RSASigner
 from google.auth.transport.requests import Request
 from google.oauth2 import credentials as user_credentials
 from google.oauth2 import service_account
@@ -120,13 +122,16 @@ def pubsub_token(http: TokenSession, key: str) -> tuple[str, float]:
 def read_key(key: str) -> Any:
     """Take only the signer from a key file. Its URLs would let it send us anywhere."""
     info = json.loads(key)
-    trusted = {
-        "client_email": info["client_email"],
-        "private_key": info["private_key"],
-        "private_key_id": info.get("private_key_id"),
-        "token_uri": str(get_settings().GOOGLE.TOKEN_URL),
-    }
-    return service_account.Credentials.from_service_account_info(trusted)  # type: ignore[no-untyped-call]
+    return service_account.Credentials(  # type: ignore[no-untyped-call]
+        _signer(info["private_key"], info.get("private_key_id")),
+        info["client_email"],
+        token_uri=str(get_settings().GOOGLE.TOKEN_URL),
+    )
+
+
+@lru_cache  # Checking an RSA key is slow, and an organisation's mailboxes all have the same one.
+def _signer(private_key: str, key_id: str | None) -> Any:
+    return RSASigner.from_string(private_key, key_id)  # type: ignore[no-untyped-call]
 
 
 def _fetch(http: TokenSession, credentials: Any) -> tuple[str, float]:
