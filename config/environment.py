@@ -31,7 +31,7 @@ def database(environ: Mapping[str, str]) -> dict[str, Any]:
     if url := environ.get("DATABASE_URL"):
         settings = _parse_database_url(url)
     else:
-        path = data.private_file(data.folder(environ) / "mailtide.sqlite3")
+        path = data.private_file(data.folder(environ) / data.DATABASE)
         settings = {"ENGINE": SQLITE, "NAME": path}
     if settings["ENGINE"] == SQLITE:
         settings["OPTIONS"] = {**SQLITE_OPTIONS, **settings.get("OPTIONS", {})}

@@ -13,8 +13,7 @@ from mailboxes.admin.lists import MailboxFilter, chosen_mailbox
 from mailboxes.admin.paging import CursorList
 from mailboxes.admin.scope import sees_all, sees_several_workspaces, visible, visible_workspaces
 from mailboxes.models import Mailbox
-
-MOST_NAMED_OWNERS = 500
+from mailboxes.models.large_queries import by_id_if_few
 
 
 class RecordAdmin(ScopedAdmin):
@@ -83,11 +82,10 @@ class MailRecordAdmin(RecordAdmin):
         rows = self.all_rows().order_by(*self.get_ordering(request))
         if sees_all(request) or connection.vendor != "postgresql":
             return visible(request, rows, self.workspace_path)
-        # By their ids, so that its planner knows whether these hold little of the mail or much.
         owner = self.workspace_path.removesuffix("__workspace")
-        owners = _by_id_if_few(visible_workspaces(request))
+        owners = by_id_if_few(visible_workspaces(request))
         if owner == "mailbox":
-            owners = _by_id_if_few(Mailbox.objects.filter(workspace__in=owners))
+            owners = by_id_if_few(Mailbox.objects.filter(workspace__in=owners))
         return rows.filter(**{f"{owner}__in": owners})
 
     def changelist_view(self, request: HttpRequest, extra_context: Any = None) -> Any:
@@ -107,11 +105,6 @@ class MailRecordAdmin(RecordAdmin):
     @admin.display(description="Mailbox")
     def mailbox_in_workspace(self, row: Any) -> str:
         return two_lines(row.mailbox, row.mailbox.workspace)
-
-
-def _by_id_if_few(owners: QuerySet[Any]) -> list[int] | QuerySet[Any]:
-    keys = list(owners.order_by().values_list("pk", flat=True)[: MOST_NAMED_OWNERS + 1])
-    return keys if len(keys) <= MOST_NAMED_OWNERS else owners
 
 
 def two_lines(first: object, second: object) -> str:

@@ -1,4 +1,4 @@
-"""Queries with dozens of subqueries, such as health's, take longer to prepare than to run."""
+"""Helping with queries that are slow to prepare, such as health's, or hard to plan well."""
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -8,8 +8,10 @@ from typing import Any
 from django.apps import apps
 from django.core.signals import setting_changed
 from django.db import connection, connections, transaction
-from django.db.models import BooleanField, Func, Q
+from django.db.models import BooleanField, Func, Q, QuerySet
 from django.dispatch import receiver
+
+MOST_IDS = 500  # In one query. More take longer to plan than they save.
 
 
 def built_once(condition: Callable[[], Q]) -> Callable[[], Q]:
@@ -44,6 +46,18 @@ def _compile(condition: Callable[[], Q], database: str) -> tuple[str, Any]:
 @receiver(setting_changed)
 def _forget_sql(**kwargs: Any) -> None:
     _compile.cache_clear()
+
+
+def by_id_if_few(owners: QuerySet[Any]) -> list[int] | QuerySet[Any]:
+    """By their ids, PostgreSQL knows whether these own little of the mail or much.
+
+    SQLite is best told nothing, or it goes through all mail by date and passes over a rare
+    folder's index.
+    """
+    if connection.vendor != "postgresql":
+        return owners
+    ids = list(owners.order_by().values_list("pk", flat=True)[: MOST_IDS + 1])
+    return ids if len(ids) <= MOST_IDS else owners
 
 
 @contextmanager

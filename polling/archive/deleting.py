@@ -34,12 +34,12 @@ from polling.models import (
     Verdict,
 )
 from polling.models.message import POSITION, lock_mailbox
-from polling.models.search import delete_entries, overwriting
+from polling.models.search import delete_entries
+from polling.models.sqlite import let_writers_in, overwriting
 
 ROWS_AT_ONCE = 500
 BYTES_AT_ONCE = 2 * 1024 * 1024  # Small, since SQLite needs that much free disk to delete them.
 WORK_BETWEEN_PAUSES = 0.25
-PAUSE = 0.11  # SQLite has no queue: a writer that waits tries again every tenth of a second.
 
 
 def erase_in_steps(mailbox: Mailbox, until: float) -> bool:
@@ -49,7 +49,7 @@ def erase_in_steps(mailbox: Mailbox, until: float) -> bool:
         if time.monotonic() > until:
             return False
         if connection.vendor == "sqlite" and time.monotonic() - paused_at > WORK_BETWEEN_PAUSES:
-            time.sleep(PAUSE)
+            let_writers_in()
             paused_at = time.monotonic()
     return True
 

@@ -29,7 +29,7 @@ from polling.models import (
     StoreHold,
 )
 from polling.models.body import IN_USE, Form
-from polling.models.search import overwriting
+from polling.models.sqlite import overwriting
 
 KEYS_AT_ONCE = 1000
 BODIES_AT_ONCE = 200

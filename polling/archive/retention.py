@@ -35,7 +35,8 @@ from polling.models.draft import State as DraftState
 from polling.models.event import CARRIES_MAIL, WAITING
 from polling.models.event import State as EventState
 from polling.models.outbox import State
-from polling.models.search import delete_entries, overwriting
+from polling.models.search import delete_entries
+from polling.models.sqlite import overwriting
 from polling.workers.lanes import lanes_with_jobs
 
 SWEEPS_KEPT = timedelta(days=7)

@@ -1,7 +1,6 @@
 """The search index's rows. A migration puts each database's own engine on top of `IndexEntry`."""
 
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable
 from datetime import datetime, timedelta
 from typing import Any
 
@@ -14,6 +13,7 @@ from mailboxes.models import Mailbox
 from mailboxes.models.clock import from_now
 from polling.models.bulk import insert_rows
 from polling.models.message import StoredMessage
+from polling.models.sqlite import overwriting
 
 
 class IndexEntry(models.Model):
@@ -123,26 +123,3 @@ def delete_entries(messages: QuerySet[Any] | list[int], purge_in: timedelta = ti
         due_at = from_now(purge_in)
         if not IndexPurge.objects.filter(is_begun=False, due_at__lte=due_at).exists():
             IndexPurge.objects.create(due_at=due_at)
-
-
-@contextmanager
-def overwriting() -> Iterator[None]:
-    """SQLite zeroes what is deleted here. Some builds would leave it in the file's free pages."""
-    with pragma("secure_delete", 1):
-        yield
-
-
-@contextmanager
-def pragma(name: str, value: int) -> Iterator[None]:
-    """The connection is the project's, so it gets its own setting back."""
-    if connection.vendor != "sqlite":
-        yield
-        return
-    connection.ensure_connection()
-    database = connection.connection  # Django's cursor refuses to work in a failed transaction.
-    [before] = database.execute(f"PRAGMA {name}").fetchone()
-    database.execute(f"PRAGMA {name} = {value}")
-    try:
-        yield
-    finally:
-        database.execute(f"PRAGMA {name} = {before}")

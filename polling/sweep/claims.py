@@ -248,8 +248,3 @@ def suspects() -> set[int]:
 def suspect_keys() -> QuerySet[Carryover, int]:
     lost = Carryover.objects.filter(lost_polls__gte=LOSSES_TO_POLL_ALONE)
     return lost.values_list("mailbox", flat=True)
-
-
-def clear_suspicion(mailboxes: list[Mailbox]) -> None:
-    if mailboxes:
-        Carryover.objects.filter(mailbox__in=mailboxes).update(lost_polls=0)

@@ -20,7 +20,6 @@ from mailboxes.providers import open_session
 from mailboxes.providers.base import Account
 from polling.models import Activity, Carryover
 from polling.sweep.blame import Blame
-from polling.sweep.claims import clear_suspicion
 from polling.sweep.history import go_on_soon
 from polling.sweep.poll import Poll
 from polling.sweep.renewal import renew_soon
@@ -186,11 +185,18 @@ def record_polls(polls: list[Poll]) -> None:
         if (older := poll.unfinished_history) and not poll.verdict.failure:
             go_on_soon(poll.mailbox, is_out_of_quota=older.is_out_of_quota)
     renew_soon([p.mailbox for p in polls if p.stored and not (p.is_woken or p.saved.renewal)])
-    clear_suspicion(
-        [p.mailbox for p in polls if p.saved.carryover and p.saved.carryover.lost_polls]
-    )
-    if made_good := [p.mailbox for p in polls if p.saved.carryover and _went_all_round(p)]:
-        Carryover.objects.filter(mailbox__in=made_good).delete()
+    _settle_carryovers(polls)
+
+
+def _settle_carryovers(polls: list[Poll]) -> None:
+    """A poll that has ended did not kill its worker. One that went all round leaves nothing."""
+    for poll in polls:
+        if carryover := poll.saved.carryover:
+            row = Carryover.objects.filter(pk=carryover.pk)
+            if _went_all_round(poll):
+                row.delete()
+            elif carryover.lost_polls:
+                row.update(lost_polls=0)
 
 
 def _is_plain_success(poll: Poll) -> bool:

@@ -32,7 +32,7 @@ from tests.sending_support import letter
 from tests.support import database_now, mail, tick
 from tests.work import analyse, forget_dead_rows, multiply, work_of
 
-pytestmark = pytest.mark.django_db
+pytestmark = [pytest.mark.django_db, pytest.mark.both_passes]
 
 DAY = 24 * 3600
 LATER = from_now(timedelta(days=5))
@@ -183,5 +183,5 @@ def test_deleting_ten_times_the_mail_is_ten_times_the_work(monkeypatch):
         return work
 
     monkeypatch.setattr(deleting, "ROWS_AT_ONCE", 50)
-    monkeypatch.setattr(deleting, "PAUSE", 0)
+    monkeypatch.setattr("polling.models.sqlite.WRITERS_PAUSE", 0)
     assert growth(measure, 300) <= 12

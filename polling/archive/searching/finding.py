@@ -13,6 +13,7 @@ from django.db.models.functions import Coalesce
 
 from mailboxes.models import Mailbox, Workspace
 from mailboxes.models.backoff import DELETING
+from mailboxes.models.large_queries import by_id_if_few
 from polling.archive.reading import fitting, read
 from polling.archive.searching.filters import FILTERS, read_filters
 from polling.archive.searching.query import Query, read_query
@@ -24,8 +25,7 @@ from polling.models.search import unpack
 
 LARGEST_PAGE = 1000
 NEWEST_FIRST = ("-received_at", "-pk")
-MOST_NAMED = 500  # Of mailboxes in a query. More take longer to plan than they save.
-MOST_NAMED_TO_THE_INDEX = 50
+MOST_NAMED_TO_THE_INDEX = 50  # Of mailboxes.
 LARGEST_PART = 2 / 3  # Of the site's mail. For more, it is quicker to search the whole index.
 SAMPLE = 500
 MOST_READ_AT_ONCE = 4000
@@ -90,29 +90,14 @@ def make_query(typed: str | None, filters: dict[str, Any]) -> Query:
 
 def newest_keys(mailboxes: QuerySet[Mailbox], query: Query, most: int) -> list[int]:
     chosen = mailboxes.filter(query.mailboxes).order_by().values_list("pk", flat=True)
-    if not (first_ids := list(chosen[: MOST_NAMED + 1])):
+    if not (first_ids := list(chosen[: MOST_NAMED_TO_THE_INDEX + 1])):
         return []
-    # By their ids, PostgreSQL knows whether a few hold little of the mail or much. SQLite is best
-    # told nothing, or it goes through all mail by date and passes over a rare folder's index.
-    is_named = connection.vendor == "postgresql" and len(first_ids) <= MOST_NAMED
-    wanted = query.condition & Q(mailbox__in=first_ids if is_named else chosen)
-    rows = StoredMessage.objects.filter(wanted)
-    if Participant._meta.db_table in rows.query.alias_map:  # A person's index has the same order.
-        rows = rows.annotate(at=F("participants__received_at"))
-        rows = rows.order_by("-at", "-participants__message_id")
-    else:
-        # All mail meets this. Without it, SQLite may take an index that is not by date, and sort.
-        rows = rows.filter(received_at__gte=FILTERS["after"].field.clean("1900-01-01"))
-        rows = rows.annotate(at=F("received_at")).order_by(*NEWEST_FIRST)
+    wanted = query.condition & Q(mailbox__in=by_id_if_few(chosen))
+    rows = _newest_first(wanted)
     with by_index():
         if not query.terms:
             return list(rows.values_list("pk", flat=True)[:most])
-        total = StoredMessage.objects.aggregate(last=Max("pk", default=0))["last"]
-        portion = _portion_of_mail(chosen, total)
-        is_part = len(first_ids) <= MOST_NAMED_TO_THE_INDEX and portion < LARGEST_PART
-        named = first_ids if is_part else []
-        # PostgreSQL is slow to pass over other mail by date, which favours the index as much.
-        searched = total * portion if is_part or connection.vendor == "postgresql" else total
+        named, searched = _part_of_the_index(chosen, first_ids)
         if (recent := _among_the_newest(rows, query.terms, most, searched)) is not None:
             return recent
         # No index serves these two expressions, so the database must begin from the matches.
@@ -120,6 +105,29 @@ def newest_keys(mailboxes: QuerySet[Mailbox], query: Query, most: int) -> list[i
             Case(When(wanted, then=True), default=False), pk__in=keys_with(query.terms, named)
         ).order_by(Coalesce("received_at", "received_at").desc(), "-pk")
         return list(matches.values_list("pk", flat=True)[:most])
+
+
+def _newest_first(wanted: Q) -> QuerySet[Any]:
+    """In an order that an index has, with each one's time as `at`."""
+    rows = StoredMessage.objects.filter(wanted)
+    if Participant._meta.db_table in rows.query.alias_map:  # A person's index has the same order.
+        dated = rows.annotate(at=F("participants__received_at"))
+        return dated.order_by("-at", "-participants__message_id")
+    # All mail meets this. Without it, SQLite may take an index that is not by date, and sort.
+    rows = rows.filter(received_at__gte=FILTERS["after"].field.clean("1900-01-01"))
+    return rows.annotate(at=F("received_at")).order_by(*NEWEST_FIRST)
+
+
+def _part_of_the_index(
+    mailboxes: QuerySet[Any, int], first_ids: list[int]
+) -> tuple[list[int], float]:
+    """The mailboxes to narrow it to, if that pays, and about how many messages it then covers."""
+    total = StoredMessage.objects.aggregate(last=Max("pk", default=0))["last"]
+    portion = _portion_of_mail(mailboxes, total)
+    if len(first_ids) <= MOST_NAMED_TO_THE_INDEX and portion < LARGEST_PART:
+        return first_ids, total * portion
+    # PostgreSQL is slow to pass over other mail by date, which favours the index as much.
+    return [], total * portion if connection.vendor == "postgresql" else total
 
 
 def _portion_of_mail(mailboxes: QuerySet[Any, int], total: int) -> float:

@@ -20,7 +20,8 @@ from polling.mail.documents import is_quick_to_read
 from polling.message import Attachment
 from polling.models import IndexEntry, IndexJob, IndexPurge, StoredMessage
 from polling.models.bulk import insert_rows
-from polling.models.search import Step, overwriting, pragma
+from polling.models.search import Step
+from polling.models.sqlite import let_writers_in, overwriting, pragma
 
 logger = logging.getLogger(__name__)
 
@@ -31,7 +32,6 @@ MOST_QUICK_FILES = 4
 SECONDS_FOR_FILES = 10  # After that, no more of one message's files are begun.
 FIRST_WAIT, LONGEST_WAIT = timedelta(minutes=1), timedelta(hours=1)
 PAGES_AT_ONCE = 500
-PAUSE = 0.11  # SQLite has no queue: a writer that waits tries again every tenth of a second.
 
 _FILES_AFTER: dict[int, Step] = {Step.NEW_TEXT: Step.NEW_FILES, Step.OLD_TEXT: Step.OLD_FILES}
 _ANEW = """ON CONFLICT (message_id) DO UPDATE
@@ -147,7 +147,7 @@ def purge_index() -> bool:
         if time.monotonic() > stop_at:
             return True
         if _merge_some():
-            time.sleep(PAUSE)
+            let_writers_in()
         elif _empty_the_log():
             IndexPurge.objects.filter(is_begun=True).delete()
         else:

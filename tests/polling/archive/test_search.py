@@ -21,9 +21,9 @@ from polling.models import StoredMessage
 from tests.console import list_url, member_of
 from tests.factories import WorkspaceFactory
 from tests.polling.api.conftest import Caller
-from tests.support import command, index, mail
+from tests.support import command, index, mail, sizes
 
-pytestmark = pytest.mark.django_db
+pytestmark = [pytest.mark.django_db, pytest.mark.both_passes]
 
 START = datetime(2026, 1, 1, 12, tzinfo=UTC)
 
@@ -40,7 +40,7 @@ def either_way(request, monkeypatch):
     if request.param == "by part of the index":
         monkeypatch.setattr(finding, "LARGEST_PART", 2)
     if request.param == "by all of the index":  # As with thousands of mailboxes.
-        monkeypatch.setattr(finding, "MOST_NAMED", 0)
+        monkeypatch.setattr("mailboxes.models.large_queries.MOST_IDS", 0)
         monkeypatch.setattr(finding, "MOST_NAMED_TO_THE_INDEX", 0)
 
 
@@ -238,7 +238,8 @@ PIECES = [
 ]
 
 
-def test_no_query_reaches_another_workspace_or_fails(either_way):
+@sizes("turns", 100, 1000)
+def test_no_query_reaches_another_workspace_or_fails(either_way, turns):
     ours, theirs = (make_mailbox(workspace=each) for each in WorkspaceFactory.create_batch(2))
     store(ours, mail("ours", "vase 東京"), with_file("ours", "a.txt", b"vase"))
     secret, _ = store(theirs, mail("secret", "vase 東京"), with_file("secret", "a.txt", b"vase"))
@@ -246,7 +247,7 @@ def test_no_query_reaches_another_workspace_or_fails(either_way):
     aimed = {"mailbox_id": theirs.pk, "thread_id": secret.thread_id, "is_history": False}
     aimed |= {"participant": secret.from_address, "folder": "INBOX", "has_attachment": True}
     dice, hits = random.Random(28), 0
-    for turn in range(300):
+    for turn in range(turns):
         query = "".join(dice.choices(PIECES, k=dice.randint(0, 5)))
         filters = dict(dice.sample(list(aimed.items()), dice.choice([0, 0, 1, 2])))
         subjects = found(query + "\ud800" * dice.randint(0, 1), ours.workspace, **filters)
@@ -264,7 +265,7 @@ def test_no_query_reaches_another_workspace_or_fails(either_way):
             subjects += listed
         assert set(subjects) <= {"ours"}, (query, filters)
         hits += len(subjects)
-    assert hits > 30
+    assert hits > turns / 10
 
 
 def test_the_manuals_crm_works(mailbox, rf, handle):
