@@ -1,7 +1,8 @@
-"""What bin/test does: every test on SQLite, and those that use a database on PostgreSQL."""
+"""What bin/test does: a pass on SQLite, and one on PostgreSQL."""
 
 import contextlib
 import os
+import random
 import signal
 import subprocess
 import sys
@@ -54,7 +55,12 @@ def run_on_newest(arguments):
 
 def run_passes(arguments):
     """Side by side, so that one computes while the other waits. The second reports afterwards."""
-    print("Testing on SQLite", flush=True)
+    chooses_tests = not all(argument.startswith("-") for argument in arguments)
+    if Postgres.available() and not chooses_tests:  # All of them on both would take too long.
+        arguments = ["--shared", *arguments]
+    arguments = [f"--randomly-seed={random.randrange(10**6)}", *arguments]
+    seed = [argument for argument in arguments if argument.startswith("--randomly-seed")][-1]
+    print(f"Testing on SQLite, with {seed}", flush=True)
     with contextlib.ExitStack() as stack:
         first = stack.enter_context(start_pytest("", ["--numprocesses=3", *arguments]))
         if not Postgres.available():

@@ -1,6 +1,7 @@
 """Which tests run in which pass, and that CI skips none."""
 
 import os
+import random
 from itertools import groupby
 
 import pytest
@@ -16,11 +17,17 @@ def pytest_addoption(parser):
         action="store_true",
         help="Leave out the tests that use no database, as a second pass need not repeat them.",
     )
+    parser.addoption(
+        "--shared",
+        action="store_true",
+        help="The other database's pass has the same seed, and takes its share of the tests.",
+    )
 
 
 def pytest_configure(config):
     config.addinivalue_line("markers", "postgres: runs only on PostgreSQL")
     config.addinivalue_line("markers", "one_pass: is slow and not about the database")
+    config.addinivalue_line("markers", "both_passes: is about what differs between the databases")
     config.addinivalue_line("markers", "live: uses an account that LIVE_* variables describe")
     config.addinivalue_line("markers", "full_size: runs only when asked for, with -m full_size")
     config.addinivalue_line("markers", "outside: fetches a server, and runs only with -m outside")
@@ -43,10 +50,12 @@ def _is_wanted(item):
         return False
     if item.get_closest_marker("postgres"):
         return connection.vendor == "postgresql"
-    if item.config.getoption("database_only"):
-        if item.get_closest_marker("one_pass"):
-            return False
-        return item.get_closest_marker("django_db") or DATABASE_FIXTURES & set(item.fixturenames)
+    uses_one = item.get_closest_marker("django_db") or DATABASE_FIXTURES & set(item.fixturenames)
+    if not uses_one or item.get_closest_marker("one_pass"):
+        return not item.config.getoption("database_only")
+    if item.config.getoption("shared") and not item.get_closest_marker("both_passes"):
+        lot = random.Random(f"{item.config.getoption('randomly_seed')} {item.nodeid}")
+        return lot.choice(["sqlite", "postgresql"]) == connection.vendor
     return True
 
 

@@ -43,6 +43,8 @@ from tests.releases import BIG_TABLES, FIRST_RELEASE, LAST_RELEASE, rows
 from tests.releases.rows import MAIL, PASSWORD, USER
 from tests.support import command, mail, sweep
 
+pytestmark = pytest.mark.both_passes
+
 RELEASES = sorted(
     dump.name.removesuffix(".sqlite.sql") for dump in Path(__file__).parent.glob("*.sqlite.sql")
 )
@@ -139,7 +141,7 @@ def check_rows_of_2_0():
     assert token.workspace.viewers.get().username == "viewer"
 
 
-@pytest.mark.one_pass
+@pytest.mark.full_size  # Released migrations never change.
 def test_going_back_refuses_what_it_would_lose_and_revives_nothing(restore):
     restore("2.0.0")
     command("migrate")

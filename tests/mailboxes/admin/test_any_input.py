@@ -15,7 +15,7 @@ from polling.models import StoredMessage
 from tests.console import MAILBOXES, filled_in, html, list_url, member_of, page_url, said
 from tests.mailboxes.admin.test_workspaces import filters_of, lookups, populate, urls
 
-pytestmark = pytest.mark.django_db
+pytestmark = [pytest.mark.django_db, pytest.mark.both_passes]
 
 HUGE = "9" * 23
 VALUES = [

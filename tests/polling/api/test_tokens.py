@@ -173,6 +173,7 @@ def test_a_token_that_is_revoked_during_its_call_makes_nothing(caller, monkeypat
     assert sum(model.objects.count() for model in owned_models()) == 1
 
 
+@pytest.mark.full_size  # Released migrations never change.
 def test_no_token_gains_by_the_upgrade_or_by_going_back(transactional_db, three):
     def migrate(targets):
         return MigrationExecutor(connection).migrate(targets).apps

@@ -30,7 +30,7 @@ from tests.support import (
     sweep,
 )
 
-pytestmark = pytest.mark.django_db
+pytestmark = [pytest.mark.django_db, pytest.mark.both_passes]
 
 FAR_OFF = datetime(2999, 1, 1, tzinfo=UTC)
 ADA = "ada@example.org"

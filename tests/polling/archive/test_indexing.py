@@ -17,7 +17,7 @@ from polling.monitoring.metrics import MailtideCollector
 from tests.polling.archive.test_search import found, store, with_file
 from tests.support import ADDRESS, add_mailbox, advance, fresh, index, mail, sweep
 
-pytestmark = pytest.mark.django_db
+pytestmark = [pytest.mark.django_db, pytest.mark.both_passes]
 
 
 def metric(name):

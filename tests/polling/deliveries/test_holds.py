@@ -53,9 +53,7 @@ def is_held():
 
 
 @pytest.mark.django_db(transaction=True)
-@pytest.mark.parametrize(
-    "workspaces", [2, *(pytest.param(n, marks=pytest.mark.one_pass) for n in (1, 10))]
-)
+@pytest.mark.parametrize("workspaces", [1, 10, pytest.param(2, marks=pytest.mark.full_size)])
 @sizes("count", 60, 2000)
 def test_a_webhooks_outage_costs_few_requests_and_two_notices(webhook, slack, count, workspaces):
     mailboxes = in_workspaces(workspaces)

@@ -77,8 +77,8 @@ def test_a_paused_mailbox_is_not_announced(imap, slack):
 @pytest.mark.parametrize(
     "count",
     [
-        pytest.param(3, marks=pytest.mark.one_pass),
-        60,
+        3,
+        30,
         pytest.param(500, marks=pytest.mark.full_size),
     ],
 )

@@ -14,9 +14,13 @@ from polling.sweep import claims, resources, timetable
 from polling.sweep.claims import Claimer
 from polling.workers.capacity import worker_slot
 from tests.factories import WorkspaceFactory
-from tests.support import add_fleet, add_mailbox, advance, mail, stored_mail, sweep, ticks
+from tests.support import add_fleet, add_mailbox, advance, mail, sizes, stored_mail, sweep, ticks
 
-pytestmark = [pytest.mark.django_db, pytest.mark.usefixtures("no_housekeeping")]
+pytestmark = [
+    pytest.mark.django_db,
+    pytest.mark.both_passes,
+    pytest.mark.usefixtures("no_housekeeping"),
+]
 
 
 def worker():
@@ -78,11 +82,13 @@ def test_stallers_get_only_a_share_of_the_threads(new_imap):
     assert len(taken) == 40 + claims.THREADS_FOR_STALLERS
 
 
-def test_polls_spread_over_the_interval_and_none_is_late(imap):
-    add_fleet(imap, 180)
+@sizes("count", 30, 180)
+def test_polls_spread_over_the_interval_and_none_is_late(imap, monkeypatch, count):
+    monkeypatch.setattr("polling.sweep.timetable.SMALLEST_SHARE", count // 3)
+    add_fleet(imap, count)
     minutes = ticks(7)
-    assert [len(polled) for polled in minutes[-3:]] == [60, 60, 60]
-    assert all(len(set().union(*minutes[start : start + 3])) == 180 for start in range(5))
+    assert [len(polled) for polled in minutes[-3:]] == [count / 3] * 3
+    assert all(len(set().union(*minutes[start : start + 3])) == count for start in range(5))
 
 
 @pytest.mark.parametrize(

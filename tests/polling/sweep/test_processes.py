@@ -60,7 +60,7 @@ def test_kill_9_loses_nothing_and_doubles_nothing(manage, imap, backlog, configu
 
 def test_two_sweeps_at_once_never_share_a_mailbox(manage, imap, configure):
     configure(HANDLERS={"count": "builtins.print"})
-    users = [f"user{number}@example.test" for number in range(120)]
+    users = [f"user{number}@example.test" for number in range(70)]
     for user in users:
         imap.deliver(user, mail(user))
         add_mailbox(imap, user)

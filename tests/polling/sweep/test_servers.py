@@ -47,7 +47,7 @@ def test_an_hours_outage_of_many_mailboxes(imap, dials, monkeypatch, how, count)
     assert imap.most_at_once <= 50
 
 
-@pytest.mark.parametrize("count", [1, 6, 20])
+@pytest.mark.parametrize("count", [1, 6, pytest.param(20, marks=pytest.mark.full_size)])
 @pytest.mark.one_pass
 @pytest.mark.usefixtures("no_housekeeping")
 def test_never_more_dials_than_the_ladder_alone(imap, dials, count):

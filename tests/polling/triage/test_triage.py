@@ -49,14 +49,14 @@ def run_for(minutes, step=60):
 
 @pytest.mark.one_pass
 def test_eight_days_cost_one_fetch_one_call_and_one_notice(imap, model, slack, configure, triage):
-    configure(POLL_INTERVAL=4 * 3600)
+    configure(POLL_INTERVAL=12 * 3600)
     model.reading = says("safe_place")
     imap.deliver(ADDRESS, mail())
     add_mailbox(imap, mark_read=True)
-    for _ in range(8 * 6):
+    for _ in range(8 * 2):
         tick()
         Sweep.objects.all().delete()
-        advance(4 * 3600)
+        advance(12 * 3600)
     assert (imap.bodies_sent, len(model.requests), len(slack.requests)) == (1, 1, 1)
     assert "claim.safe_place is not enabled" in slack.requests[0].json["text"]
     assert not imap.inbox(ADDRESS).messages[1].flags

@@ -26,7 +26,7 @@ from tests.sending_support import letter
 from tests.servers.web import Answer
 from tests.support import advance, fresh
 
-pytestmark = pytest.mark.django_db
+pytestmark = [pytest.mark.django_db, pytest.mark.both_passes]
 
 mailbox, new_receiver, receiver = sending.mailbox, posting.new_receiver, posting.receiver
 
