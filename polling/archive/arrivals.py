@@ -18,7 +18,7 @@ from polling.models.message import LONGEST_COLUMN
 from polling.models.outbox import digest_of_sent
 
 # Raise it with any change to what `read_facts` gives. Stored mail is then read again.
-VERSION = 2
+VERSION = 3
 
 
 @dataclass(slots=True)

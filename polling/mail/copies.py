@@ -2,6 +2,7 @@
 
 import hashlib
 import re
+from codecs import BOM_UTF8
 
 from polling.mail.mime import Headers
 from polling.mail.mime.limits import MAX_HEADER_BLOCK_BYTES
@@ -11,16 +12,14 @@ _OF_A_FILE = (
     rb"(?:X-)?Status|X-Keywords|X-UIDL?|X-IMAP(?:base)?|Content-Length|X-Account-Key"
     rb"|X-Mozilla-(?:Status2?|Keys)|X-GM-THRID|X-Gmail-Labels"
 )
-# What servers and their filters write on the way, which may differ for each recipient.
-_OF_A_DELIVERY = (
-    rb"(?:X-)?Received(?:-SPF)?|Return-Path|Delivery-Date|Authentication-Results"
-    rb"|(?:X-)?(?:Delivered|Envelope|Original|Resolved|Rcpt|Apparently|Forwarded)-To"
-    rb"|Original-Recipient|X-Virus-Scanned|X-Google-Smtp-Source"
-    rb"|(?:ARC|X-Spam|X-Spamd|X-Rspamd|X-Sieve)(?:-[\w-]++)?"
+# What says which mail it is. Servers and filters add headers of any other name on the way.
+_OF_THE_MAIL = (
+    rb"From|Sender|Reply-To|To|Cc|Subject|Date|Message-ID|In-Reply-To|References|List-Id"
+    rb"|Content-(?:Type|Transfer-Encoding|Disposition)|Resent-[\w-]++"
 )
 _FIELD = rb"(?i)\n(?:%b):.*+(?>\n[ \t].*+)*+"
 _FILE_HEADER = re.compile(_FIELD % _OF_A_FILE)
-_ADDED_HEADER = re.compile(_FIELD % (_OF_A_FILE + b"|" + _OF_A_DELIVERY))
+_ADDED_HEADER = re.compile(_FIELD % (rb"(?!(?:%b):)[\w.-]++" % _OF_THE_MAIL))
 # A server writes these into mail that it receives, and not into the copy of what it sends.
 _SIGNS_OF_DELIVERY = (
     *(b"delivered-to", b"x-original-to", b"envelope-to", b"x-sieve"),
@@ -39,7 +38,8 @@ def content_key(raw: bytes, headers: Headers) -> int | None:
     if not (end := _END_OF_HEADERS.search(raw, 0, MAX_HEADER_BLOCK_BYTES)):
         return None
     added = _ADDED_HEADER if headers.raw("Message-ID").strip(b"<> ") else _FILE_HEADER
-    digest = hashlib.sha256(added.sub(b"", b"\n" + raw[: end.end()].replace(b"\r", b"")))
+    block = raw[: end.end()].removeprefix(BOM_UTF8).replace(b"\r", b"")
+    digest = hashlib.sha256(added.sub(b"", b"\n" + block))
     body = raw[end.end() :].rstrip(b"\r\n")
     is_as_sent = end[0] == b"\n\r\n"  # Files and pipes have bare line feeds.
     digest.update(body if is_as_sent else body.replace(b"\r\n", b"\n").replace(b"\n", b"\r\n"))

@@ -4,6 +4,7 @@ import hashlib
 
 import pytest
 
+from mailboxes.models import Mailbox
 from polling import archive
 from polling.models import StoredMessage
 from tests.mailboxes.providers.contract import ago
@@ -34,6 +35,22 @@ def test_copies_for_two_aliases_are_one_message(service, handle, is_later):
     assert (len(calls), list(service.contents().values())) == (1, [True, True])
 
 
+@pytest.mark.parametrize(
+    "added",
+    [
+        b"X-Mailgun-Incoming: Yes\r\n",
+        b"X-SES-RECEIPT: AEFB\r\n\tQUFB\r\nX-SES-Spam-Verdict: PASS\r\n",
+        b"IronPort-SDR: 65a1\r\nDKIM-Signature: v=1; d=relay.example.org\r\n",
+        b"\xef\xbb\xbf",
+    ],
+)
+@pytest.mark.parametrize("step", [1, -1])
+def test_whatever_was_added_on_the_way_it_is_one_message(added, step):
+    mailbox = Mailbox.objects.add(ADDRESS, provider="inbound")
+    first, second = (archive.ingest(mailbox, raw) for raw in [ORDER, added + ORDER][::step])
+    assert first.id == second.id
+
+
 def test_the_id_is_that_of_the_first_copy_as_it_always_was(imap):
     first = delivered(ORDER, "help")
     for raw in (first, delivered(ORDER, "sales")):
@@ -51,8 +68,11 @@ def test_the_id_is_that_of_the_first_copy_as_it_always_was(imap):
         (ORDER, ORDER.replace(b"Order", b"Refund")),
         (ORDER + b"Received: 1\r\n", ORDER + b"Received: 2\r\n"),
         (mail("Door open"), mail("Door open")),
+        (b"Date: 5 Jan 2026 09:00 Z\r\n" + ORDER, b"Date: 5 Jan 2026 09:01 Z\r\n" + ORDER),
+        (ORDER, b"Resent-From: colleague@example.test\r\n" + ORDER),
+        (ORDER, ORDER.replace(b"\r\n\r\n", b"\r\nA line that is no header\r\n\r\n")),
     ],
-    ids=["text", "subject", "header in the text", "no id"],
+    ids=["text", "subject", "header in the text", "no id", "date", "resent", "stray line"],
 )
 def test_mails_that_only_look_alike_stay_two(imap, one, other):
     imap.deliver(ADDRESS, delivered(one, "help"))
