@@ -13,9 +13,8 @@ from mailboxes.admin.scope import visible
 from mailboxes.models import Mailbox
 from polling.archive.searching.filters import FILTERS, YesOrNo
 from polling.archive.searching.finding import make_query, newest_keys
+from polling.archive.searching.indexing import gaps_in_index
 from polling.archive.searching.query import Query
-from polling.models import IndexJob
-from polling.models.search import Step
 
 
 class SearchesMail(MailRecordAdmin):
@@ -40,9 +39,8 @@ class SearchesMail(MailRecordAdmin):
             mailboxes = mailboxes.filter(pk=getattr(chosen_mailbox(request), "pk", None))
         if query.is_cut:
             _warn(request, "That is too long, so only its start was searched for.")
-        unread = IndexJob.objects.filter(step=Step.OLD_TEXT)
-        if query.terms and unread.exists() and unread.filter(mailbox__in=mailboxes).exists():
-            _warn(request, "Older mail is still being indexed, so some of it may be missing.")
+        for gap in gaps_in_index(mailboxes) if query.terms else []:
+            _warn(request, gap)
         return newest_keys(mailboxes, query, self.most_matches + 1)
 
     def is_searched(self, request: HttpRequest, typed: str) -> bool:

@@ -29,6 +29,7 @@ from polling.models import (
     StoreHold,
 )
 from polling.models.body import IN_USE, Form
+from polling.models.search import Step
 from polling.models.sqlite import overwriting
 
 KEYS_AT_ONCE = 1000
@@ -87,7 +88,7 @@ def _sizes_of_idle(keys: list[int]) -> dict[int, int]:
         ~Exists(Delivery.objects.filter(is_due, message=key)),
         ~Exists(Event.objects.filter(is_due, message=key)),
         ~Exists(OutboxEntry.objects.filter(is_due, copy=key)),
-        ~Exists(IndexJob.objects.filter(message=key)),
+        ~Exists(IndexJob.objects.filter(message=key).exclude(step=Step.DOCUMENTS)),
         message__version__gte=VERSION,
     )
     rows = Body.objects.filter(pk__in=keys).order_by("pk")

@@ -56,6 +56,7 @@ class Step(models.IntegerChoices):
     NEW_FILES = 1
     OLD_TEXT = 2
     OLD_FILES = 3
+    DOCUMENTS = 4  # All else is indexed. They wait until the extra `documents` is installed.
 
 
 class IndexJob(models.Model):

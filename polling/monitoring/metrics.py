@@ -30,6 +30,7 @@ from polling.models import (
 )
 from polling.models.delivery import State
 from polling.models.handler import HELD_OR_PAUSED, PAUSED
+from polling.models.search import Step
 from polling.monitoring import status, watchdog
 
 LATEST_DELIVERIES = 500
@@ -80,7 +81,8 @@ class MailtideCollector(Collector):
             "The longest time without a good poll",
             stalest[2] if stalest else None,
         )
-        waiting = IndexJob.objects.aggregate(count=Count("pk"), first=Min("awaited_since"))
+        jobs = IndexJob.objects.exclude(step=Step.DOCUMENTS)
+        waiting = jobs.aggregate(count=Count("pk"), first=Min("awaited_since"))
         yield age("search_lag", "How long new mail has waited to be indexed", waiting["first"])
         yield GaugeMetricFamily(
             "mailtide_unindexed_messages", "Mail that is still to be indexed", waiting["count"]

@@ -7,16 +7,17 @@ from datetime import datetime, timedelta
 from typing import Any, NamedTuple
 
 from django.db import connection, transaction
-from django.db.models import F, OuterRef, Subquery, Value
+from django.db.models import F, OuterRef, QuerySet, Subquery, Value
 from django.db.models.functions import Coalesce
 
 from mailboxes.failures.errors import describe_safely
+from mailboxes.models import Mailbox
 from mailboxes.models.clock import Now, database_now
 from polling.archive.bodies import keys_that_fit
 from polling.archive.body_store import BodyUnavailable
 from polling.archive.reading import read_by_key
 from polling.archive.searching.entries import LONGEST_TEXT, entry_of
-from polling.mail.documents import is_quick_to_read
+from polling.mail.documents import can_read_documents, is_quick_to_read
 from polling.message import Attachment
 from polling.models import IndexEntry, IndexJob, IndexPurge, StoredMessage
 from polling.models.bulk import insert_rows
@@ -49,7 +50,7 @@ def index_new_mail() -> bool:
 
 
 def index_all_mail() -> bool:
-    return _index(list(Step))
+    return _index([step for step in Step if step != Step.DOCUMENTS or can_read_documents()])
 
 
 def _index(steps: Sequence[Step]) -> bool:
@@ -99,8 +100,10 @@ def _make_entries(batch: Batch) -> dict[int, tuple[dict[str, Any], bool]]:
     for key, message in messages.items():
         try:
             files = [each for each in message.attachments if not each.is_inline]
-            must_wait = batch.step in _FILES_AFTER and not _are_quick_to_read(files)
-            entries[key] = entry_of(message, _texts_of([] if must_wait else files)), must_wait
+            are_slow = not _are_quick_to_read(files)
+            must_wait = are_slow and batch.step in _FILES_AFTER
+            has_more = must_wait or (are_slow and not can_read_documents())
+            entries[key] = entry_of(message, _texts_of([] if must_wait else files)), has_more
         except Exception as error:
             logger.error("Message %s could not be indexed:\n%s", message.id, describe_safely(error))
     return entries
@@ -132,12 +135,27 @@ def _write(batch: Batch, entries: dict[int, tuple[dict[str, Any], bool]]) -> Non
         if with_files := [key for key in keys if entries[key][1]]:
             awaited = F("awaited_since") if batch.step == Step.NEW_TEXT else None
             IndexJob.objects.filter(pk__in=with_files).update(
-                step=_FILES_AFTER[batch.step],
+                step=_FILES_AFTER.get(batch.step, Step.DOCUMENTS),
                 due_at=database_now(),
                 attempts=0,
                 awaited_since=awaited,
             )
         IndexJob.objects.filter(pk__in=set(keys) - set(with_files)).delete()
+
+
+def gaps_in_index(mailboxes: QuerySet[Mailbox]) -> list[str]:
+    """Why a search for words may miss some of their mail, in sentences."""
+    gaps = {Step.OLD_TEXT: "Older mail is still being indexed, so some of it may be missing."}
+    if not can_read_documents():
+        gaps[Step.DOCUMENTS] = (
+            "PDF, docx and xlsx files are not searched until the extra “documents” is installed."
+        )
+    waiting = {why: IndexJob.objects.filter(step=step) for step, why in gaps.items()}
+    return [
+        why
+        for why, jobs in waiting.items()
+        if jobs.exists() and jobs.filter(mailbox__in=mailboxes).exists()
+    ]
 
 
 def purge_index() -> bool:

@@ -94,8 +94,12 @@ atexit.register(pool.stop)
 os.register_at_fork(after_in_child=pool.forget)  # Two that shared a reader would swap texts.
 
 
+def can_read_documents() -> bool:
+    return all(map(find_spec, LIBRARIES))
+
+
 def read(kind: str, content: bytes) -> FileText:
-    if not all(map(find_spec, LIBRARIES)):
+    if not can_read_documents():
         return FileText.of(reason=Reason.NOT_INSTALLED)
     try:
         return pool.read(kind, content)

@@ -1,3 +1,4 @@
+import sys
 from datetime import timedelta
 from pathlib import Path
 
@@ -15,7 +16,8 @@ from polling.models import Delivery, IndexEntry, IndexJob, IndexPurge, StoredMes
 from polling.models.search import pack
 from polling.monitoring.metrics import MailtideCollector
 from tests.polling.archive.test_search import found, store, with_file
-from tests.support import ADDRESS, add_mailbox, advance, fresh, index, mail, sweep
+from tests.polling.mail.documents.build import pdf, words
+from tests.support import ADDRESS, add_mailbox, advance, command, fresh, index, mail, sweep
 
 pytestmark = [pytest.mark.django_db, pytest.mark.both_passes]
 
@@ -35,6 +37,21 @@ def test_each_step_of_a_sweep_runs_alone_and_no_handler_waits_for_the_index(imap
     assert (len(calls), found("vase")) == (1, [])
     assert sweep("--only", "index")["polled"] == 0
     assert found("vase") == ["Vase"] and Delivery.objects.get().state == "done"
+
+
+def test_documents_wait_for_their_extra_and_a_search_says_so(monkeypatch):
+    archive.ingest(make_mailbox(), with_file("Claim", "a.pdf", pdf(words("vase"))))
+    with monkeypatch.context() as without_the_extra:
+        without_the_extra.setitem(sys.modules, "pypdfium2", None)
+        index()
+        advance(3600)
+        assert not indexing.index_all_mail()
+        assert (found("claim"), found("vase")) == (["Claim"], [])
+        assert "“documents” is installed" in command("search_mail", "vase")
+        assert metric("unindexed_messages") == 0 and IndexJob.objects.get().awaited_since is None
+    index()
+    assert found("vase") == ["Claim"] and not IndexJob.objects.exists()
+    assert "installed" not in command("search_mail", "vase")
 
 
 def test_new_text_goes_before_files_and_history(monkeypatch):
