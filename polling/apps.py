@@ -7,6 +7,8 @@ from django.db import connections
 from django.db.backends.signals import connection_created
 from django.db.models.signals import post_delete, post_migrate, pre_delete, pre_save
 
+CLUSTER_COMMANDS = {"qcluster", "run_cluster", "run_listener", "run_sidecar"}
+
 
 class PollingConfig(AppConfig):
     name = "polling"
@@ -35,7 +37,7 @@ class PollingConfig(AppConfig):
         from polling.monitoring import status
         from polling.outbox import direct_sends
         from polling.workers import cluster
-        from polling.workers.log import quiet_tasks
+        from polling.workers.log import quiet_tasks, show_log_unless_configured
 
         checks.register(check_cluster, "mailtide")
         checks.register(check_body_storage, "mailtide")
@@ -67,6 +69,8 @@ class PollingConfig(AppConfig):
         pre_execute.connect(cluster.on_task_started)
         pre_enqueue.connect(quiet_tasks.on_task_queued)
         django_q_logger.addFilter(quiet_tasks)
+        if CLUSTER_COMMANDS.intersection(sys.argv[1:2]):
+            show_log_unless_configured()
         if sys.argv[1:2] == ["qcluster"]:  # It sends no signal before it forks.
             from polling.workers.plumbing import mend_cluster
 

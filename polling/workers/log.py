@@ -13,6 +13,16 @@ OUR_TASKS = "polling.tasks."
 SCHEDULE_NAME = "Mailtide"
 
 
+def show_log_unless_configured() -> None:
+    """A new project has no `LOGGING`, and its cluster would say nothing of the mail."""
+    handler = logging.StreamHandler()
+    handler.setFormatter(logging.Formatter("%(asctime)s %(levelname)s %(name)s: %(message)s"))
+    for ours in map(logging.getLogger, ["mailboxes", "polling"]):
+        if not ours.hasHandlers():
+            ours.addHandler(handler)
+            ours.setLevel(ours.level or logging.INFO)
+
+
 def log_failure(what: str, error: Exception) -> None:
     """Without the error's text, which may quote mail. A full disk fails all, so it is said once."""
     if is_disk_full(error):
