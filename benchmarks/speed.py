@@ -40,7 +40,7 @@ def run_sweep(site):
     """The same for `manage.py run_sweep`."""
     seconds, output = site.manage("run_sweep", "--only", "poll")
     assert "failed 0" in output, output
-    return seconds, int(output.split("new messages ")[1].split(",")[0])
+    return seconds, int(output.split(", stored ")[-1].split(",")[0])
 
 
 def median_rates(contenders, unless_quick=None):

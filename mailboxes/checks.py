@@ -18,7 +18,7 @@ SECRETS_TO_TRY = 100
 
 def check_settings(**kwargs: Any) -> list[CheckMessage]:
     if problems := find_problems():
-        hint = f"Times are in seconds. The keys are {', '.join(Settings.model_fields)}."
+        hint = f"The keys are {', '.join(Settings.model_fields)}. Any time is in seconds."
         return [Error(problem, hint=hint, id="mailboxes.E001") for problem in problems]
     try:
         tls_context()

@@ -5,7 +5,7 @@ from types import ModuleType
 
 import pytest
 
-from tests.examples import CHECKOUT, example_files, write_examples
+from tests.examples import CHECKOUT, blocks, example_files, write_examples
 from tests.support import ADDRESS, command, mail
 from tests.wheel import python, unpack_wheel
 
@@ -19,6 +19,18 @@ sys.modules.update(dict.fromkeys(["dj_database_url", "ninja", "psycopg", "whiten
 from django.core.management import execute_from_command_line
 for command in sys.argv[1:]:
     execute_from_command_line(["manage.py", *command.split()])
+"""
+BEFORE_MIGRATING = """
+import django, logging, sys
+from django.core.management import CommandError, call_command
+
+sys.stderr = sys.stdout
+django.setup()
+logging.getLogger("polling.tasks").info("A line")
+try:
+    call_command("mailbox_status")
+except CommandError as error:
+    print(error)
 """
 
 
@@ -53,7 +65,7 @@ def test_mail_reaches_the_readmes_handler_in_a_new_project(
         settings.write(example_files("README.md")["settings.py"])
         settings.write('MAILTIDE["ALLOWED_NETWORKS"] = ["127.0.0.0/8"]\n')
     with (tmp_path / "shop" / "urls.py").open("a") as urls:
-        urls.write(example_files("docs/installing.md")["urls.py"])
+        urls.write(blocks("docs/installing.md", "python")[0])  # The second needs an extra.
     imap.deliver(ADDRESS, mail("Late", "My order is late"))
 
     shutil.copy(migrated_sqlite, tmp_path / "db.sqlite3")
@@ -71,9 +83,19 @@ def test_mail_reaches_the_readmes_handler_in_a_new_project(
     assert [sent.recipients for sent in smtp.sent] == [["customer@example.org"]]
 
 
+def test_a_new_project_is_told_to_migrate_and_gets_the_clusters_log(tmp_path):
+    python("-m", "django", "startproject", "shop", ".", cwd=tmp_path)
+    write_examples("README.md", tmp_path)
+    with (tmp_path / "shop" / "settings.py").open("a") as settings:
+        settings.write(example_files("README.md")["settings.py"])
+    variables = {"PYTHONPATH": str(CHECKOUT), "DJANGO_SETTINGS_MODULE": "shop.settings"}
+    printed = python("-c", BEFORE_MIGRATING, "run_cluster", cwd=tmp_path, **variables)
+    assert "INFO polling.tasks: A line" in printed and "Run migrate first" in printed
+
+
 def test_the_manuals_urls_lead_to_the_api_and_the_health_check(db, client, settings):
     files, urls = example_files("docs/installing.md"), ModuleType("urls")
-    exec("urlpatterns = []\n" + files["urls.py"] + files["api_urls.py"], vars(urls))
+    exec("urlpatterns = []\n" + files["urls.py"], vars(urls))
     settings.ROOT_URLCONF = urls
     token = command("create_token", "shop", "--all-workspaces").strip()
     assert client.get("/api/v1/mailboxes", headers={"Authorization": f"Bearer {token}"}).json() == {

@@ -58,7 +58,8 @@ REASONS = {
     "never_connected": Reason(
         "transport",
         "Never connected to its server with these settings",
-        "Check the host, port and encryption. Test connection shows the step that fails.",
+        "Check the host, port and encryption. "
+        "Test connection, or the command check_mailbox, shows the step that fails.",
     ),
     "rate_limited": Reason("throttled", "The server asked us to slow down", _WAIT),
     "folder_missing": Reason(

@@ -2,12 +2,13 @@
 
 import json
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any
 
 from django.core.exceptions import ValidationError
-from django.core.management.base import BaseCommand, CommandParser
+from django.core.management.base import BaseCommand, CommandError, CommandParser
 from django.core.serializers.json import DjangoJSONEncoder
+from django.db import DatabaseError, OperationalError, ProgrammingError, connection
 from django.template.defaultfilters import pluralize
 
 from mailboxes.management.lookup import command_error
@@ -30,6 +31,10 @@ class ReportingCommand(BaseCommand):
             return super().execute(*args, **flags)
         except ValidationError as error:
             raise command_error(error) from None
+        except (OperationalError, ProgrammingError):
+            if _lacks_migrations():
+                raise CommandError("The database is not up to date. Run migrate first.") from None
+            raise
 
     def report(self, facts: dict[str, Any], *lines: str) -> None:
         """The facts for a script, or else the lines for a person."""
@@ -58,6 +63,15 @@ class ReportingCommand(BaseCommand):
         with Progress(*label_and_bar, *beside, transient=True) as progress:
             bar = progress.add_task(label, total=total(), note="")
             yield lambda done, note="": progress.update(bar, completed=done, note=note)
+
+
+def _lacks_migrations() -> bool:
+    from django.db.migrations.executor import MigrationExecutor  # Slow to load.
+
+    with suppress(DatabaseError):  # The first error says more.
+        executor = MigrationExecutor(connection)
+        return bool(executor.migration_plan(executor.loader.graph.leaf_nodes()))
+    return False
 
 
 def counted(count: int, noun: str, endings: str = "s") -> str:

@@ -30,7 +30,8 @@ def _add_flag(parser: ArgumentParser, option: Option, is_new: bool) -> None:
     add = partial(parser.add_argument, flag, dest=option.name, default=None)
     about = option.description.replace("%", "%%")
     if option.kind is list:
-        add(action="append", metavar="ONE", help=f"{about} Repeat it for several.")
+        metavar = flag.removeprefix("--").replace("-", "_").upper()
+        add(action="append", metavar=metavar, help=f"{about} Repeat it for several.")
     elif option.kind is bool and not is_new:
         add(action=BooleanOptionalAction, help=about)
     elif option.kind is bool and option.field.initial:

@@ -31,7 +31,7 @@ class WorkspaceQuerySet(DeletedInStepsQuerySet["Workspace"]):
             return self.default()
         if found := self.matching(str(workspace)).first():
             return found
-        problem = f"There is no workspace with the slug {workspace!r}. Create it first."
+        problem = f"There is no workspace with the slug {workspace!r}. add_workspace makes one."
         raise ValidationError({"workspace": problem})
 
     def matching(self, workspace: "Workspace | str | int") -> Self:

@@ -58,8 +58,10 @@ def _check_query(request: Request) -> None:
             problems[name] = f"There is no such parameter. {use_one_of(known)}."
         elif len(values) > 1:
             problems[name] = "Give it only once."
-        elif not values[0] or "\0" in values[0]:  # An empty filter would match everything.
-            problems[name] = "Give it a value, with no NUL character, or leave it out."
+        elif not values[0] and name != "q":  # An empty filter would match everything.
+            problems[name] = "Give it a value, or leave it out."
+        elif "\0" in values[0]:
+            problems[name] = "It must have no NUL character."
     if problems:
         raise invalid(**problems)
 

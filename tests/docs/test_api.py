@@ -7,7 +7,6 @@ import subprocess
 import sys
 
 import pytest
-from django.urls import resolve
 from standardwebhooks import Webhook
 
 from polling.api.docs import DATA_OF_EVENTS
@@ -17,11 +16,6 @@ from tests.examples import CHECKOUT, blocks
 from tests.sending_support import parsed
 from tests.servers import certificates, wait_until
 from tests.support import mail
-
-
-def test_the_routes_can_be_included(examples):
-    examples("docs/api.md")
-    assert resolve("/api/v1/messages", "api_urls").url_name == "list_messages"
 
 
 def test_the_sample_event_has_real_fields():

@@ -8,6 +8,7 @@ import pty
 import re
 import shlex
 import sys
+from datetime import UTC, datetime
 
 import pytest
 from django.core.mail import EmailMessage
@@ -83,6 +84,21 @@ def test_configuring_changes_only_what_is_named(imap, monkeypatch):
 
 
 @pytest.mark.one_pass
+def test_a_new_port_names_the_flag_for_the_password(imap):
+    add_mailbox(imap)
+    with pytest.raises(CommandError, match=r"again to change: port\. Pass --password-stdin"):
+        command("configure_mailbox", ADDRESS, "--port", "1993")
+
+
+def test_the_status_and_a_search_say_which_mail_they_mean(imap):
+    imap.deliver(ADDRESS, mail("Vase"), received_at=datetime(2020, 1, 1, tzinfo=UTC))
+    add_mailbox(imap, since="2021-01-01", history_since="all")
+    assert "history is not complete" in command("mailbox_status")
+    sweep()
+    assert "history is complete, with 1 older message" in command("mailbox_status")
+    assert f" in {ADDRESS} (default)" in command("search_mail", "vase")
+
+
 def test_a_run_that_does_not_poll_leaves_no_unfinished_sweep():
     command("run_sweep", "--only", "deliver")
     assert not Sweep.objects.exists()

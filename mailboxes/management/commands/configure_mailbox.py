@@ -2,13 +2,16 @@ import json
 from argparse import ArgumentParser
 from typing import Any
 
+from django.core.exceptions import ValidationError
 from django.core.management.base import CommandError
 from django.core.serializers.json import DjangoJSONEncoder
 
 from mailboxes.management.base import ReportingCommand
 from mailboxes.management.flags import add_option_flags, read_key_file, read_secret
-from mailboxes.management.lookup import add_workspace_argument, find_mailbox
+from mailboxes.management.lookup import add_workspace_argument, command_error, find_mailbox
 from mailboxes.onboarding.options import OPTIONS
+
+TYPED_SECRETS = ["password", "client_secret", "smtp_password"]
 
 
 class Command(ReportingCommand):
@@ -27,7 +30,12 @@ class Command(ReportingCommand):
             lines = [f"{name}: {_shown(value)}" for name, value in before.items()]
             self.report({"changed": [], "options": before}, *lines)
             return
-        mailbox.configure(**given, **secrets)
+        try:
+            mailbox.configure(**given, **secrets)
+        except ValidationError as error:
+            lacking = getattr(error, "error_dict", {}).keys() & set(TYPED_SECRETS) - secrets.keys()
+            advice = "".join(f" Pass --{name.replace('_', '-')}-stdin." for name in sorted(lacking))
+            raise CommandError(f"{command_error(error)}{advice}") from None
         after = mailbox.options
         changed = [name for name in after if after[name] != before[name]]
         self.report(
@@ -39,8 +47,7 @@ class Command(ReportingCommand):
 
 
 def _read_secrets(flags: dict[str, Any]) -> dict[str, str]:
-    names = ["password", "client_secret", "smtp_password"]
-    secrets = {name: read_secret(name) for name in names if flags[f"{name}_stdin"]}
+    secrets = {name: read_secret(name) for name in TYPED_SECRETS if flags[f"{name}_stdin"]}
     if path := flags["service_account_file"]:
         secrets["service_account_key"] = read_key_file(path)
     if empty := [name for name, secret in secrets.items() if not secret]:

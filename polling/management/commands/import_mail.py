@@ -47,7 +47,9 @@ class Command(ReportingCommand):
                 'that, give the handler "history": True, and run replay_deliveries.'
             )
         if failed := len(job.report.problems):
-            raise CommandError(f"{failed:,} could not be taken. The rest is stored.")
+            has_rest = job.report.imported or job.report.already_stored
+            rest = "The rest is stored." if has_rest else "Nothing was stored."
+            raise CommandError(f"{failed:,} could not be taken. {rest}")
         if job.report == Report():
             raise CommandError(f"There is no mail in {path}.")
 

@@ -3,15 +3,17 @@ import re
 import sys
 from argparse import ArgumentParser
 from codecs import BOM_UTF8
+from io import BytesIO
 from typing import Any
 
 from django.core.exceptions import ValidationError
 from django.core.management.base import BaseCommand, CommandError
 
 from mailboxes.conf import get_settings
-from mailboxes.failures.errors import describe_safely
+from mailboxes.failures.errors import describe_safely, printable
 from mailboxes.management.lookup import NoSuchMailbox, add_workspace_argument, find_mailbox
 from mailboxes.models import Mailbox
+from polling.archive.files import mbox
 from polling.archive.files.saved import too_large, with_crlf
 from polling.archive.ingesting import ingest_batch, prepare
 
@@ -29,10 +31,12 @@ class Command(BaseCommand):
     def handle(self, *args: Any, address: str, workspace: str | None, **flags: Any) -> None:
         """A mail server bounces the message for any code but 75, so that is the one for doubt."""
         try:
-            self.ingest(_read_message(), address, workspace)
+            raw = _read_input()
+            self.check_it_is_one_message(raw)
+            self.ingest(with_crlf(_BEFORE_THE_MESSAGE.sub(b"", raw, count=1)), address, workspace)
         except NoSuchMailbox:
-            # The sender reads this in the bounce.
-            raise CommandError("There is no such mailbox.", returncode=os.EX_NOUSER) from None
+            problem = f"There is no mailbox {printable(address)}."  # The sender reads this.
+            raise CommandError(problem, returncode=os.EX_NOUSER) from None
         except ValidationError as error:
             code = os.EX_DATAERR if error.code in ("not_mail", "too_large") else os.EX_TEMPFAIL
             raise CommandError(" ".join(error.messages), returncode=code) from None
@@ -42,6 +46,14 @@ class Command(BaseCommand):
             problem = f"It was not stored. Try again later.\n{describe_safely(error)}"
             raise CommandError(problem, returncode=os.EX_TEMPFAIL) from None
 
+    def check_it_is_one_message(self, raw: bytes) -> None:
+        """A mail server's message may quote an mbox, and must not bounce. So a pipe only warns."""
+        if raw.startswith(mbox.OPENING) and not next(mbox.entries(BytesIO(raw), 0)).is_last:
+            problem = "This looks like an mbox with several messages. Use import_mail for that."
+            if sys.stdin.seekable():
+                raise ValidationError(problem, "not_mail")
+            self.stderr.write(f"{problem} It is taken as one message.")
+
     def ingest(self, raw: bytes, address: str, workspace: str | None) -> None:
         mailbox = find_mailbox(address, workspace)
         if mailbox.status != Mailbox.Status.ACTIVE:
@@ -49,7 +61,7 @@ class Command(BaseCommand):
         ingest_batch(mailbox, [prepare(mailbox, raw)])
 
 
-def _read_message() -> bytes:
+def _read_input() -> bytes:
     if sys.stdin.isatty():
         raise CommandError("Give the message as standard input, as in: < message.eml")
     largest = get_settings().MAX_MESSAGE_SIZE
@@ -58,4 +70,4 @@ def _read_message() -> bytes:
         while sys.stdin.buffer.read(1024 * 1024):  # Or the writer would see only a broken pipe.
             pass
         raise ValidationError(too_large(), "too_large")
-    return with_crlf(_BEFORE_THE_MESSAGE.sub(b"", raw, count=1))
+    return raw

@@ -39,7 +39,7 @@ class Command(ReportingCommand):
                 r["address"],
                 r["workspace"],
                 STATE_LABELS[r["state"]],
-                f"{r['summary']} {r['remedy']}",
+                " ".join(filter(None, [r["summary"], r["remedy"], _history(r)])),
             )
             for r in rows
         ]
@@ -47,3 +47,7 @@ class Command(ReportingCommand):
         self.stdout.write(DELIVERIES.format(**report["deliveries"]))
         if not report["sweeps_are_running"]:
             self.stdout.write("No sweep has run lately. Start the workers with run_cluster.")
+
+
+def _history(row: dict[str, Any]) -> str:
+    return "" if row["history_state"] == "off" else str(row["history_summary"])

@@ -1,11 +1,12 @@
 from argparse import ArgumentParser
+from collections.abc import Iterator
 from typing import Any
 
 from django.core.management.base import CommandError
 from django.db.models import QuerySet
 
 from mailboxes.conf import get_settings
-from mailboxes.management.base import ReportingCommand
+from mailboxes.management.base import ReportingCommand, counted
 from mailboxes.management.lookup import add_workspace_argument, select_mailboxes
 from mailboxes.models.clock import database_now
 from polling.deliveries.pausing import no_such_handler
@@ -51,8 +52,10 @@ class Command(ReportingCommand):
         verb, dropped = "Would queue" if dry_run else "Queued", messages.filter(body=None).count()
         self.report(
             {"deliveries": queued, "without_body": dropped},
-            *(f"{verb} {count} deliveries to {handler}." for handler, count in queued.items()),
+            *(f"{verb} {counted(n, 'deliver', 'y,ies')} to {name}." for name, n in queued.items()),
         )
+        for handler in (name for name, count in queued.items() if not count):
+            self.say(*_why_none(handler, messages))
         if dropped:
             self.say(f"{dropped} messages are past BODY_RETENTION and cannot be replayed.")
 
@@ -63,6 +66,17 @@ class Command(ReportingCommand):
         if name:
             raise CommandError(no_such_handler(name))
         raise CommandError(f"Pass --handler. There are: {', '.join(handlers) or 'none'}.")
+
+
+def _why_none(handler: str, messages: QuerySet[StoredMessage]) -> Iterator[str]:
+    wanted = messages.filter(within_limits(handler))
+    if left_out := messages.count() - wanted.count():
+        yield (
+            f"Its entry in HANDLERS leaves out {counted(left_out, 'message')}. "
+            'History needs "history": True there, and sent mail needs "outgoing": True.'
+        )
+    if wanted.filter(body__isnull=False).exists():
+        yield "To queue what is done, dismissed or still waiting, pass --include-done."
 
 
 def replay(

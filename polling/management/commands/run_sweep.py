@@ -108,11 +108,11 @@ class Command(ReportingCommand):
             for row in report["mailboxes"]
         ]
         if rows:
-            print_table(self.stdout, ["Mailbox", "New", "State"], rows[:ROWS_SHOWN])
+            print_table(self.stdout, ["Mailbox", "Stored", "State"], rows[:ROWS_SHOWN])
         if len(rows) > ROWS_SHOWN:
             self.stdout.write(f"…and {len(rows) - ROWS_SHOWN} more. --json lists them all.")
         self.stdout.write(
-            "Polled {polled}, new messages {new_messages}, failed {failed}, "
+            "Polled {polled}, stored {new_messages}, failed {failed}, "
             "backing off {backing_off}.".format(**report)
         )
         self.stdout.write(DELIVERIES.format(**report["deliveries"]))

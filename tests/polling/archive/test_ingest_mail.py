@@ -64,6 +64,41 @@ def test_a_pipe_gives_the_message_as_a_server_would(inbound):
     assert stored_mail() == [mail()]
 
 
+TWO = b"".join(b"From a@b Mon Jan  5 09:00:00 2026\n%b\n" % mail(subject) for subject in "ab")
+
+
+def test_an_mbox_file_is_refused_and_sent_to_the_right_command(inbound):
+    stdin = mock.patch("sys.stdin", io.TextIOWrapper(io.BytesIO(TWO)))
+    with stdin, pytest.raises(CommandError, match="import_mail"):
+        command("ingest_mail", ADDRESS)
+    assert stored_mail() == []
+
+
+def test_piped_mail_that_quotes_an_mbox_is_not_bounced(inbound, capsys):
+    reading, writing = os.pipe()
+    with open(writing, "wb") as end:
+        end.write(TWO)
+    with open(reading) as stdin, mock.patch("sys.stdin", stdin):
+        command("ingest_mail", ADDRESS)
+    assert "import_mail" in capsys.readouterr().err and len(stored_mail()) == 1
+
+
+def test_the_manuals_view_for_a_providers_webhook(settings, tmp_path, rf):
+    write_examples("docs/inbound.md", tmp_path)
+    view = runpy.run_path(tmp_path / "invoices" / "views.py")["take_mail"]
+    settings.INBOUND_AUTHORIZATION = "Basic c2VjcmV0"
+    Mailbox.objects.add("invoices@example.com", provider="inbound")
+
+    def status(raw, authorization=settings.INBOUND_AUTHORIZATION):
+        form = b'--x\r\nContent-Disposition: form-data; name="email"\r\n\r\n%b\r\n--x--\r\n' % raw
+        kind, headers = "multipart/form-data; boundary=x", {"Authorization": authorization}
+        return view(rf.generic("POST", "/", form, kind, headers=headers)).status_code
+
+    in_latin_1 = mail() + "Grüße\r\n".encode("latin-1")
+    assert [status(mail(), "Basic wrong"), status(b"%PDF"), status(in_latin_1)] == [401, 422, 204]
+    assert stored_mail() == [in_latin_1]
+
+
 def test_only_what_can_never_be_stored_is_bounced(inbound, configure):
     configure(MAX_MESSAGE_SIZE=1000)
     for raw in (b"", b"%PDF-1.7", mail(body="x" * 1000)):

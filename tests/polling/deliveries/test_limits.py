@@ -23,11 +23,13 @@ def test_a_replay_and_the_checks_go_by_the_same_workspaces(handle):
     customer = WorkspaceFactory()
     receive(mail(), mailbox=make_mailbox(ADDRESS, workspace=customer))
     handle(mailboxes=[ADDRESS])
-    assert "Queued 0" in command("replay_deliveries", "--handler", "first")
+    said = command("replay_deliveries", "--handler", "first")
+    assert "Queued 0" in said and "HANDLERS leaves out 1 message" in said
     assert [problem.id for problem in check_handler_limits()] == ["polling.W002"]
 
     handle(mailboxes=[ADDRESS], workspaces=[customer.slug])
-    assert "Queued 1" in command("replay_deliveries", "--handler", "first")
+    assert "Queued 1 delivery" in command("replay_deliveries", "--handler", "first")
+    assert "--include-done" in command("replay_deliveries", "--handler", "first")
     assert list(check_handler_limits()) == []
 
 

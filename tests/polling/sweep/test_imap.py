@@ -49,7 +49,7 @@ def test_each_message_reaches_the_handler_once_and_the_server_is_untouched(
     flags = f"--host localhost --port {dovecot.tls_port} --password-stdin --since all"
     assert "All of its mail" in command("add_mailbox", user, *flags.split())
 
-    assert "Polled 1, new messages 3, failed 0" in command("run_sweep")
+    assert "Polled 1, stored 3, failed 0" in command("run_sweep")
     assert sweep()["new_messages"] == 0
     assert sorted(message.raw for _, message in calls) == sorted(sent)
     with dovecot.client(user) as client:
