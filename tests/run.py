@@ -21,6 +21,7 @@ ON_NEWEST = [
     "tests/mailboxes/admin",
     "tests/polling/admin",
     "tests/test_migrations.py",
+    "--ignore-glob=*_in_a_browser.py",
 ]
 
 

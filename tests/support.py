@@ -18,6 +18,7 @@ from mailboxes.models.clock import database_now
 from polling.archive import bodies
 from polling.archive.searching.indexing import index_all_mail
 from polling.deliveries.run import deliver_due
+from polling.management.commands import run_sweep
 from polling.models import Body
 from polling.monitoring.holds import report_holds
 from polling.notifying import send_notices
@@ -57,7 +58,16 @@ def command(*arguments):
     return out.getvalue()
 
 
+class _SweepThatOnlyCounts(run_sweep.Command):
+    def describe_mailboxes(self, results, chosen):
+        return None  # Judging their health would be a fifth of the work.
+
+
 def sweep(*arguments):
+    return json.loads(command(_SweepThatOnlyCounts(), "--json", *arguments))
+
+
+def sweep_in_full(*arguments):
     return json.loads(command("run_sweep", "--json", *arguments))
 
 

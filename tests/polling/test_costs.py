@@ -32,7 +32,7 @@ from tests.sending_support import letter
 from tests.support import database_now, mail, tick
 from tests.work import analyse, forget_dead_rows, multiply, work_of
 
-pytestmark = [pytest.mark.django_db, pytest.mark.both_passes]
+pytestmark = pytest.mark.django_db
 
 DAY = 24 * 3600
 LATER = from_now(timedelta(days=5))

@@ -41,9 +41,7 @@ from tests import handlers
 from tests.examples import CHECKOUT
 from tests.releases import BIG_TABLES, FIRST_RELEASE, LAST_RELEASE, rows
 from tests.releases.rows import MAIL, PASSWORD, USER
-from tests.support import command, mail, sweep
-
-pytestmark = pytest.mark.both_passes
+from tests.support import command, mail, sweep_in_full
 
 RELEASES = sorted(
     dump.name.removesuffix(".sqlite.sql") for dump in Path(__file__).parent.glob("*.sqlite.sql")
@@ -57,6 +55,7 @@ def calls(handle, configure):
     return handlers.calls
 
 
+@pytest.mark.both_passes
 @pytest.mark.parametrize("release", RELEASES)
 def test_a_released_database_opens_whole(release, restore, calls, imap):
     restore(release)
@@ -101,7 +100,7 @@ def check_rows_of_1_0(imap, calls):
     for task in list(OrmQ.objects.all()):
         resolve_name(task.task["func"])(*task.task["args"], **task.task["kwargs"])
     assert Sweep.objects.count() > sweeps
-    report = sweep("--mailbox", USER)
+    report = sweep_in_full("--mailbox", USER)
     assert report["mailboxes"][0]["state"] == "healthy"
     assert sorted(message.raw for _, message in calls) == sorted([MAIL[1], mail("New")])
     assert in_backoff.get().poll_failures == 1

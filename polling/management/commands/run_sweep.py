@@ -66,7 +66,8 @@ class Command(ReportingCommand):
             if "tidy" in steps and not stopping():
                 with self.progress("Tidying"):
                     run_housekeeping()
-        report = build_report(results, outcomes, chosen)
+        report = count_up(results, outcomes, chosen)
+        report["mailboxes"] = self.describe_mailboxes(results, chosen)
         if self.wants_json:
             self.report(report)
         else:
@@ -97,6 +98,28 @@ class Command(ReportingCommand):
         with self.progress("Delivering", lambda: Delivery.objects.due().count()) as show:
             # Not those that fall due meanwhile, or short waits would keep it going for ever.
             return deliver_due(stopping=stopping, due_by=database_now(), on_progress=show)
+
+    def describe_mailboxes(
+        self, results: list[Result], chosen: MailboxQuerySet
+    ) -> list[dict[str, Any]]:
+        """Those that were polled or are not healthy, the worst first."""
+        by_mailbox = {result.mailbox_id: result for result in results}
+        rows = []
+        by_address = chosen.with_health().select_related("workspace").order_by("address")
+        for mailbox in by_address.iterator():
+            result, row = by_mailbox.get(mailbox.pk), describe(mailbox)
+            if result is None and mailbox.lease_token and row["state"] != "paused":
+                row["summary"] = "Another worker is polling it, or was until a few minutes ago."
+            elif result and result.more_to_fetch:
+                row["summary"] += " There is more to fetch."
+            elif result is None and row["state"] == "healthy":
+                continue
+            elif result and _needs_a_word_on_history(mailbox, result):
+                row["summary"] += f" {mailbox.health.history_summary}"
+            rows.append(
+                row | {"polled": bool(result), "new_messages": result.stored if result else 0}
+            )
+        return sorted(rows, key=lambda row: (not row["reason"], not row["new_messages"]))
 
     def print_report(self, report: dict[str, Any]) -> None:
         rows = [
@@ -132,23 +155,9 @@ def _found_nothing_yet(mailbox: Mailbox) -> bool:
     return bool(is_left) and not StoredMessage.objects.filter(mailbox=mailbox).exists()
 
 
-def build_report(
+def count_up(
     results: list[Result], outcomes: Counter[str], chosen: MailboxQuerySet
 ) -> dict[str, Any]:
-    by_mailbox = {result.mailbox_id: result for result in results}
-    rows = []
-    for mailbox in chosen.with_health().select_related("workspace").order_by("address").iterator():
-        result, row = by_mailbox.get(mailbox.pk), describe(mailbox)
-        if result is None and mailbox.lease_token and row["state"] != "paused":
-            row["summary"] = "Another worker is polling it, or was until a few minutes ago."
-        elif result and result.more_to_fetch:
-            row["summary"] += " There is more to fetch."
-        elif result is None and row["state"] == "healthy":
-            continue
-        elif result and _needs_a_word_on_history(mailbox, result):
-            row["summary"] += f" {mailbox.health.history_summary}"
-        rows.append(row | {"polled": bool(result), "new_messages": result.stored if result else 0})
-    rows.sort(key=lambda row: (not row["reason"], not row["new_messages"]))
     return {
         "polled": len(results),
         "new_messages": sum(result.stored for result in results),
@@ -159,5 +168,4 @@ def build_report(
             "waiting": Delivery.objects.filter(state__in=OPEN).count(),
             "dead": outcomes[State.DEAD],
         },
-        "mailboxes": rows,
     }

@@ -15,7 +15,7 @@ pytestmark = [
 THROTTLE = "Request is throttled. Suggested Backoff Time: 3000000 milliseconds"
 
 
-@pytest.mark.parametrize("status", ["NO", "BAD"])
+@pytest.mark.parametrize("status", ["BAD", pytest.param("NO", marks=pytest.mark.full_size)])
 @pytest.mark.parametrize(
     "command",
     "CAPABILITY LOGIN EXAMINE SEARCH FETCH SELECT LIST CREATE STORE MOVE COPY EXPUNGE".split(),

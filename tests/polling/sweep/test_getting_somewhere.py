@@ -8,9 +8,8 @@ import pytest
 
 from mailboxes.models import Mailbox
 from mailboxes.models.clock import database_now
-from polling.models import Location, StoredMessage
+from polling.models import Carryover, Location, StoredMessage
 from polling.sweep import claims, resources, timetable
-from polling.sweep.claims import clear_suspicion
 from polling.tasks import run_housekeeping
 from tests.servers.imap import answer, stall
 from tests.servers.web import Answer
@@ -216,7 +215,7 @@ def die_if_claimed(killer):
             break
         for mailbox in taken:
             mailbox.record_success()
-        clear_suspicion(taken)
+        Carryover.objects.filter(mailbox__in=taken).delete()
     return claimed
 
 

@@ -19,6 +19,7 @@ from tests.support import (
     mail,
     stored_mail,
     sweep,
+    sweep_in_full,
     tick,
     ticks,
 )
@@ -185,7 +186,7 @@ def test_a_bad_folder_is_reported_and_spares_the_others(imap, folder, reason):
     for address in add_fleet(imap, 12, folders=[folder, "INBOX"]):
         imap.deliver(address, mail())
         imap.deliver(address, mail("unseen"), folder="Broken")
-    report = sweep()
+    report = sweep_in_full()
     assert {(row["new_messages"], row["reason"]) for row in report["mailboxes"]} == {(1, reason)}
 
 
