@@ -29,6 +29,7 @@ from tests.support import (
     mail,
     stored_mail,
     sweep,
+    sweep_in_full,
     tick,
     ticks,
 )
@@ -298,7 +299,7 @@ def test_neither_password_nor_server_text_is_kept_or_logged(imap, handle, caplog
     add_mailbox(imap, "wrong2@example.test", password="hunter2-ü")
     add_mailbox(imap, "odd@example.test")
     imap.faults["LOGIN", "odd@example.test"] = answer("Sentence-from-the-server")
-    report = sweep()
+    report = sweep_in_full()
     assert (report["failed"], report["new_messages"]) == (3, 1)
     for text in (database_text(), caplog.text, repr(report)):
         assert not any(word in text for word in ("hunter2", imap.PASSWORD, "Sentence-from"))
