@@ -219,6 +219,14 @@ def die_if_claimed(killer):
     return claimed
 
 
+@pytest.mark.parametrize("faults", [{}, {"LOGIN": answer("NO [UNAVAILABLE] Later")}])
+def test_a_poll_that_ends_in_any_way_clears_its_mailbox_of_suspicion(imap, faults):
+    Carryover.objects.create(mailbox=add_mailbox(imap), lost_polls=claims.LOSSES_TO_POLL_ALONE)
+    imap.faults = faults
+    assert claims.suspects() and sweep()["failed"] == len(faults)
+    assert not claims.suspects()
+
+
 def test_a_poll_that_kills_its_worker_climbs_the_ladder_alone_and_is_announced(imap, slack):
     add_fleet(imap, 5)
     killer, claimed = add_mailbox(imap), []
