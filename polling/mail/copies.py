@@ -14,7 +14,7 @@ _OF_A_FILE = (
 )
 # What says which mail it is. Servers and filters add headers of any other name on the way.
 _OF_THE_MAIL = (
-    rb"From|Sender|Reply-To|To|Cc|Subject|Date|Message-ID|In-Reply-To|References|List-Id"
+    rb"From|Sender|Reply-To|To|Cc|Bcc|Subject|Date|Message-ID|In-Reply-To|References|List-Id"
     rb"|Content-(?:Type|Transfer-Encoding|Disposition)|Resent-[\w-]++"
 )
 _FIELD = rb"(?i)\n(?:%b):.*+(?>\n[ \t].*+)*+"

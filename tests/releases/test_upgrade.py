@@ -217,6 +217,7 @@ def test_going_back_to_1_0_and_up_again(restore, calls, imap):
     assert StoredMessage.objects.filter(mailbox__workspace__slug="desk").count() == 2
 
 
+@pytest.mark.both_passes
 def test_going_back_to_1_1_and_up_again(restore, calls, imap):
     restore("1.1.0")
     schema, stored = columns(), cells(but="search_text")  # 1.1 does without it.

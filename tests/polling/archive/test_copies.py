@@ -69,10 +69,11 @@ def test_the_id_is_that_of_the_first_copy_as_it_always_was(imap):
         (ORDER + b"Received: 1\r\n", ORDER + b"Received: 2\r\n"),
         (mail("Door open"), mail("Door open")),
         (b"Date: 5 Jan 2026 09:00 Z\r\n" + ORDER, b"Date: 5 Jan 2026 09:01 Z\r\n" + ORDER),
+        (b"Bcc: a@example.org\r\n" + ORDER, b"Bcc: b@example.org\r\n" + ORDER),
         (ORDER, b"Resent-From: colleague@example.test\r\n" + ORDER),
         (ORDER, ORDER.replace(b"\r\n\r\n", b"\r\nA line that is no header\r\n\r\n")),
     ],
-    ids=["text", "subject", "header in the text", "no id", "date", "resent", "stray line"],
+    ids=["text", "subject", "header in the text", "no id", "date", "bcc", "resent", "stray line"],
 )
 def test_mails_that_only_look_alike_stay_two(imap, one, other):
     imap.deliver(ADDRESS, delivered(one, "help"))
