@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 from datetime import datetime
 from typing import Any
 
-from django.db.models import Count, F, Min, OuterRef, QuerySet, Subquery, Sum
+from django.db.models import Count, F, Min, OuterRef, Q, QuerySet, Subquery, Sum
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metric
 from prometheus_client.registry import Collector
 
@@ -81,8 +81,8 @@ class MailtideCollector(Collector):
             "The longest time without a good poll",
             stalest[2] if stalest else None,
         )
-        jobs = IndexJob.objects.exclude(step=Step.DOCUMENTS)
-        waiting = jobs.aggregate(count=Count("pk"), first=Min("awaited_since"))
+        unindexed = Count("pk", filter=~Q(step=Step.DOCUMENTS))
+        waiting = IndexJob.objects.aggregate(count=unindexed, first=Min("awaited_since"))
         yield age("search_lag", "How long new mail has waited to be indexed", waiting["first"])
         yield GaugeMetricFamily(
             "mailtide_unindexed_messages", "Mail that is still to be indexed", waiting["count"]

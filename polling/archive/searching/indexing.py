@@ -17,8 +17,8 @@ from polling.archive.bodies import keys_that_fit
 from polling.archive.body_store import BodyUnavailable
 from polling.archive.reading import read_by_key
 from polling.archive.searching.entries import LONGEST_TEXT, entry_of
-from polling.mail.documents import can_read_documents, is_quick_to_read
-from polling.message import Attachment
+from polling.mail.documents import FileText, can_read_documents, is_quick_to_read
+from polling.message import Attachment, Message
 from polling.models import IndexEntry, IndexJob, IndexPurge, StoredMessage
 from polling.models.bulk import insert_rows
 from polling.models.search import Step
@@ -35,6 +35,11 @@ FIRST_WAIT, LONGEST_WAIT = timedelta(minutes=1), timedelta(hours=1)
 PAGES_AT_ONCE = 500
 
 _FILES_AFTER: dict[int, Step] = {Step.NEW_TEXT: Step.NEW_FILES, Step.OLD_TEXT: Step.OLD_FILES}
+_GAPS = {
+    Step.OLD_TEXT: "Older mail is still being indexed, so some of it may be missing.",
+    Step.DOCUMENTS: "Some PDF, docx or xlsx files are not indexed yet. "
+    "The workers need the extra “documents” for that.",
+}
 _ANEW = """ON CONFLICT (message_id) DO UPDATE
     SET words = excluded.words, pairs = excluded.pairs, packed = excluded.packed"""
 
@@ -43,6 +48,11 @@ class Batch(NamedTuple):
     step: int
     keys: list[int]
     next_try: datetime  # A job that is due at any other time is no longer ours.
+
+
+class Reading(NamedTuple):
+    entry: dict[str, Any]
+    next_step: Step | None  # If some of its files are still to be read.
 
 
 def index_new_mail() -> bool:
@@ -90,23 +100,29 @@ def _claim(step: int) -> Batch | None:
     return Batch(step, keys, next_try)
 
 
-def _make_entries(batch: Batch) -> dict[int, tuple[dict[str, Any], bool]]:
-    """By key, each entry and whether its files are still to be read. A failed one is left out."""
+def _make_entries(batch: Batch) -> dict[int, Reading]:
+    """By key. A failed one is left out."""
     try:
         messages = read_by_key(batch.keys)
     except BodyUnavailable:
         return {}
-    entries = {}
+    readings = {}
     for key, message in messages.items():
         try:
-            files = [each for each in message.attachments if not each.is_inline]
-            are_slow = not _are_quick_to_read(files)
-            must_wait = are_slow and batch.step in _FILES_AFTER
-            has_more = must_wait or (are_slow and not can_read_documents())
-            entries[key] = entry_of(message, _texts_of([] if must_wait else files)), has_more
+            readings[key] = _read(message, batch.step)
         except Exception as error:
             logger.error("Message %s could not be indexed:\n%s", message.id, describe_safely(error))
-    return entries
+    return readings
+
+
+def _read(message: Message, step: int) -> Reading:
+    files = [each for each in message.attachments if not each.is_inline]
+    if step in _FILES_AFTER and not _are_quick_to_read(files):
+        return Reading(entry_of(message, []), _FILES_AFTER[step])
+    found = list(_texts_of(files))
+    lacks_extra = any(each.reason == "not_installed" for each in found)
+    entry = entry_of(message, [each.text for each in found])
+    return Reading(entry, Step.DOCUMENTS if lacks_extra else None)
 
 
 def _are_quick_to_read(files: list[Attachment]) -> bool:
@@ -114,7 +130,7 @@ def _are_quick_to_read(files: list[Attachment]) -> bool:
     return len(files) <= MOST_QUICK_FILES and all(is_quick_to_read(each.content) for each in files)
 
 
-def _texts_of(files: list[Attachment]) -> Iterator[str]:
+def _texts_of(files: list[Attachment]) -> Iterator[FileText]:
     stop_at, room = time.monotonic() + SECONDS_FOR_FILES, LONGEST_TEXT
     for file in files:
         if room > 0 and time.monotonic() < stop_at:
@@ -122,35 +138,29 @@ def _texts_of(files: list[Attachment]) -> Iterator[str]:
             if found.reason == "unavailable":
                 raise OSError(found.explanation)
             room -= len(found.text)
-            yield found.text
+            yield found
 
 
-def _write(batch: Batch, entries: dict[int, tuple[dict[str, Any], bool]]) -> None:
+def _write(batch: Batch, readings: dict[int, Reading]) -> None:
     with overwriting(), transaction.atomic():
         # Mail that was erased meanwhile, or has lost its body, no longer has this job.
-        held = IndexJob.objects.filter(pk__in=entries, due_at=batch.next_try)
+        held = IndexJob.objects.filter(pk__in=readings, due_at=batch.next_try)
         keys = sorted(held.select_for_update(skip_locked=True).values_list("pk", flat=True))
         # In one statement on SQLite, since FTS5 writes a segment after each.
-        insert_rows(IndexEntry, [{"message_id": key, **entries[key][0]} for key in keys], _ANEW)
-        if with_files := [key for key in keys if entries[key][1]]:
-            awaited = F("awaited_since") if batch.step == Step.NEW_TEXT else None
-            IndexJob.objects.filter(pk__in=with_files).update(
-                step=_FILES_AFTER.get(batch.step, Step.DOCUMENTS),
-                due_at=database_now(),
-                attempts=0,
-                awaited_since=awaited,
-            )
-        IndexJob.objects.filter(pk__in=set(keys) - set(with_files)).delete()
+        insert_rows(IndexEntry, [{"message_id": key, **readings[key].entry} for key in keys], _ANEW)
+        for step in {readings[key].next_step for key in keys}:
+            alike = [key for key in keys if readings[key].next_step == step]
+            jobs = IndexJob.objects.filter(pk__in=alike)
+            if step is None:
+                jobs.delete()
+            else:
+                awaited = F("awaited_since") if step == Step.NEW_FILES else None
+                jobs.update(step=step, due_at=database_now(), attempts=0, awaited_since=awaited)
 
 
 def gaps_in_index(mailboxes: QuerySet[Mailbox]) -> list[str]:
     """Why a search for words may miss some of their mail, in sentences."""
-    gaps = {Step.OLD_TEXT: "Older mail is still being indexed, so some of it may be missing."}
-    if not can_read_documents():
-        gaps[Step.DOCUMENTS] = (
-            "PDF, docx and xlsx files are not searched until the extra “documents” is installed."
-        )
-    waiting = {why: IndexJob.objects.filter(step=step) for step, why in gaps.items()}
+    waiting = {why: IndexJob.objects.filter(step=step) for step, why in _GAPS.items()}
     return [
         why
         for why, jobs in waiting.items()

@@ -103,7 +103,8 @@ class _Reading:
             return whole
         explanation = " ".join(problem.explanation for problem in problems)
         # A caller must learn that another try could give more.
-        first = min(problems, key=lambda problem: problem.reason != Reason.UNAVAILABLE)
+        passing = (Reason.UNAVAILABLE, Reason.NOT_INSTALLED)
+        first = min(problems, key=lambda problem: problem.reason not in passing)
         return FileText(whole.text, first.reason, explanation)
 
 

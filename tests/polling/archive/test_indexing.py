@@ -40,18 +40,20 @@ def test_each_step_of_a_sweep_runs_alone_and_no_handler_waits_for_the_index(imap
 
 
 def test_documents_wait_for_their_extra_and_a_search_says_so(monkeypatch):
-    archive.ingest(make_mailbox(), with_file("Claim", "a.pdf", pdf(words("vase"))))
+    mailbox = make_mailbox()
+    archive.ingest(mailbox, with_file("Claim", "a.pdf", pdf(words("vase"))))
+    archive.ingest(mailbox, with_file("List", "a.csv", b"cup,1\n" * 9000))
     with monkeypatch.context() as without_the_extra:
         without_the_extra.setitem(sys.modules, "pypdfium2", None)
         index()
         advance(3600)
         assert not indexing.index_all_mail()
         assert (found("claim"), found("vase")) == (["Claim"], [])
-        assert "“documents” is installed" in command("search_mail", "vase")
+        assert "“documents”" in command("search_mail", "vase")
         assert metric("unindexed_messages") == 0 and IndexJob.objects.get().awaited_since is None
     index()
     assert found("vase") == ["Claim"] and not IndexJob.objects.exists()
-    assert "installed" not in command("search_mail", "vase")
+    assert "“documents”" not in command("search_mail", "vase")
 
 
 def test_new_text_goes_before_files_and_history(monkeypatch):
