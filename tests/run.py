@@ -56,12 +56,10 @@ def run_on_newest(arguments):
 
 def run_passes(arguments):
     """Side by side, so that one computes while the other waits. The second reports afterwards."""
-    chooses_tests = not all(argument.startswith("-") for argument in arguments)
-    if Postgres.available() and not chooses_tests:  # All of them on both would take too long.
-        arguments = ["--shared", *arguments]
-    arguments = [f"--randomly-seed={random.randrange(10**6)}", *arguments]
-    seed = [argument for argument in arguments if argument.startswith("--randomly-seed")][-1]
-    print(f"Testing on SQLite, with {seed}", flush=True)
+    # The whole suite on both would take too long.
+    if Postgres.available() and all(each.startswith("--randomly-seed=") for each in arguments):
+        arguments = ["--shared", *(arguments or [f"--randomly-seed={random.randrange(10**6)}"])]
+    print("Testing on SQLite", *arguments, flush=True)
     with contextlib.ExitStack() as stack:
         first = stack.enter_context(start_pytest("", ["--numprocesses=3", *arguments]))
         if not Postgres.available():
