@@ -4,6 +4,7 @@ import sys
 from argparse import ArgumentParser
 from codecs import BOM_UTF8
 from io import BytesIO
+from itertools import islice
 from typing import Any
 
 from django.core.exceptions import ValidationError
@@ -16,6 +17,7 @@ from mailboxes.models import Mailbox
 from polling.archive.files import mbox
 from polling.archive.files.saved import too_large, with_crlf
 from polling.archive.ingesting import ingest_batch, prepare
+from polling.mail import mime
 
 _BEFORE_THE_MESSAGE = re.compile(rb"(?:%s)?\s*(?:From (?! *:).*\n)?" % BOM_UTF8)
 
@@ -48,10 +50,10 @@ class Command(BaseCommand):
 
     def check_it_is_one_message(self, raw: bytes) -> None:
         """A mail server's message may quote an mbox, and must not bounce. So a pipe only warns."""
-        if raw.startswith(mbox.OPENING) and not next(mbox.entries(BytesIO(raw), 0)).is_last:
+        if _has_several_messages(raw):
             problem = "This looks like an mbox with several messages. Use import_mail for that."
             if sys.stdin.seekable():
-                raise ValidationError(problem, "not_mail")
+                raise CommandError(problem)
             self.stderr.write(f"{problem} It is taken as one message.")
 
     def ingest(self, raw: bytes, address: str, workspace: str | None) -> None:
@@ -59,6 +61,14 @@ class Command(BaseCommand):
         if mailbox.status != Mailbox.Status.ACTIVE:
             raise CommandError("The mailbox takes no mail just now. Try again later.")
         ingest_batch(mailbox, [prepare(mailbox, raw)])
+
+
+def _has_several_messages(raw: bytes) -> bool:
+    """A line of a mail's text may begin with "From " too, but no sender's header follows that."""
+    if not raw.startswith(mbox.OPENING):
+        return False
+    later = islice(mbox.entries(BytesIO(raw), len(raw)), 1, 10)
+    return any("From" in mime.read_headers(entry.take()) for entry in later)
 
 
 def _read_input() -> bytes:

@@ -69,9 +69,16 @@ TWO = b"".join(b"From a@b Mon Jan  5 09:00:00 2026\n%b\n" % mail(subject) for su
 
 def test_an_mbox_file_is_refused_and_sent_to_the_right_command(inbound):
     stdin = mock.patch("sys.stdin", io.TextIOWrapper(io.BytesIO(TWO)))
-    with stdin, pytest.raises(CommandError, match="import_mail"):
+    with stdin, pytest.raises(CommandError, match="import_mail") as refusal:
         command("ingest_mail", ADDRESS)
-    assert stored_mail() == []
+    assert (refusal.value.returncode, stored_mail()) == (os.EX_TEMPFAIL, [])
+
+
+@pytest.mark.parametrize(
+    "body", ["Thanks\n\nFrom Anna", "From Anna\nPS: call me", "From Mon Jan 5 09:00 until noon."]
+)
+def test_a_line_that_begins_with_from_makes_no_mbox(inbound, body):
+    assert pipe(b"From a@b Mon Jan  5 09:00:00 2026\n" + mail(body=body)) == os.EX_OK
 
 
 def test_piped_mail_that_quotes_an_mbox_is_not_bounced(inbound, capsys):
