@@ -89,6 +89,7 @@ def add(topic: str, line: str, mailbox: Mailbox | None = None) -> None:
     for channel in configured_channels():
         if channel == LOG and mailbox and topic in QUOTE_MAIL:  # No erasure can reach a log.
             line = f"Mailbox {mailbox.pk}: the console names the mail and the cause."
+            line += "" if topic == Notice.Topic.UNSENT else " So does list_deliveries."
         NoticeChannel.objects.get_or_create(name=channel)
         Notice.objects.create(
             channel=channel, topic=topic, line=line, mailbox=mailbox, created_at=Now(), due_at=Now()
