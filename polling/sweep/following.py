@@ -56,9 +56,12 @@ class Following:
                 saved.get("cursor", {}), lambda: self._in_database(_refs, progress)
             )
             self._record(progress, news)
+            following = saved | {"epoch": progress.epoch, "cursor": news.cursor}
+            if not (progress.following or just_stored or self._in_database(_has_mail, progress)):
+                # As with most new mailboxes, there is nothing to look at again.
+                return self._save(progress, following, rescanned_at=self._now)
             if not is_same:
                 self._write(_void_earlier_epochs, progress)
-            following = saved | {"epoch": progress.epoch, "cursor": news.cursor}
             may_know_all = just_stored and news.covers_this_visit and not progress.following
             if may_know_all and self._in_database(_has_marks_of_just, just_stored, progress):
                 news.rescan_after = None
@@ -169,6 +172,12 @@ class Following:
 def _refs(progress: FolderProgress) -> list[str]:
     stored = progress.locations.filter(IS_THERE).exclude(message=None)
     return list((stored | progress.locations.missed()).values_list("ref", flat=True))
+
+
+def _has_mail(progress: FolderProgress) -> bool:
+    """Whether any was ever stored from this folder, in whatever epoch."""
+    in_folder = Location.objects.filter(mailbox=progress.mailbox_id, folder=progress.folder)
+    return in_folder.exclude(message=None).exists()
 
 
 def _has_marks_of_just(count: int, progress: FolderProgress) -> bool:
