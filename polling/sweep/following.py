@@ -174,10 +174,13 @@ def _refs(progress: FolderProgress) -> list[str]:
     return list((stored | progress.locations.missed()).values_list("ref", flat=True))
 
 
-def _has_mail(progress: FolderProgress) -> bool:
-    """Whether any was ever stored from this folder, in whatever epoch."""
+def _stored_in_any_epoch(progress: FolderProgress) -> QuerySet[Location]:
     in_folder = Location.objects.filter(mailbox=progress.mailbox_id, folder=progress.folder)
-    return in_folder.exclude(message=None).exists()
+    return in_folder.exclude(message=None)
+
+
+def _has_mail(progress: FolderProgress) -> bool:
+    return _stored_in_any_epoch(progress).exists()
 
 
 def _has_marks_of_just(count: int, progress: FolderProgress) -> bool:
@@ -188,8 +191,7 @@ def _has_marks_of_just(count: int, progress: FolderProgress) -> bool:
 
 def _void_earlier_epochs(progress: FolderProgress) -> None:
     """What was not found again under a new number has to be traced."""
-    in_folder = Location.objects.filter(mailbox=progress.mailbox_id, folder=progress.folder)
-    void = in_folder.filter(IS_THERE).exclude(epoch=progress.epoch).exclude(message=None)
+    void = _stored_in_any_epoch(progress).filter(IS_THERE).exclude(epoch=progress.epoch)
     first = void.filter(is_read=None).update(left_at=Now(), unsettled=Location.Unsettled.FIRST_LOOK)
     if void.update(left_at=Now(), unsettled=Location.Unsettled.CHANGED) or first:
         progress.cursor.update(is_unsettled=True)

@@ -190,13 +190,17 @@ def record_polls(polls: list[Poll]) -> None:
 
 def _settle_carryovers(polls: list[Poll]) -> None:
     """A poll that has ended did not kill its worker. One that went all round leaves nothing."""
+    made_good, cleared = [], []
     for poll in polls:
         if carryover := poll.saved.carryover:
-            row = Carryover.objects.filter(pk=carryover.pk)
             if _went_all_round(poll):
-                row.delete()
+                made_good.append(carryover.pk)
             elif carryover.lost_polls:
-                row.update(lost_polls=0)
+                cleared.append(carryover.pk)
+    if made_good:
+        Carryover.objects.filter(pk__in=made_good).delete()
+    if cleared:
+        Carryover.objects.filter(pk__in=cleared).update(lost_polls=0)
 
 
 def _is_plain_success(poll: Poll) -> bool:

@@ -90,9 +90,10 @@ def make_query(typed: str | None, filters: dict[str, Any]) -> Query:
 
 def newest_keys(mailboxes: QuerySet[Mailbox], query: Query, most: int) -> list[int]:
     chosen = mailboxes.filter(query.mailboxes).order_by().values_list("pk", flat=True)
-    if not (first_ids := list(chosen[: MOST_NAMED_TO_THE_INDEX + 1])):
+    ids = by_id_if_few(chosen)
+    if not (first_ids := list(ids[: MOST_NAMED_TO_THE_INDEX + 1])):
         return []
-    wanted = query.condition & Q(mailbox__in=by_id_if_few(chosen))
+    wanted = query.condition & Q(mailbox__in=ids)
     rows = _newest_first(wanted)
     with by_index():
         if not query.terms:

@@ -54,8 +54,9 @@ class Command(ReportingCommand):
             {"deliveries": queued, "without_body": dropped},
             *(f"{verb} {counted(n, 'deliver', 'y,ies')} to {name}." for name, n in queued.items()),
         )
-        for handler in (name for name, count in queued.items() if not count):
-            self.say(*_why_none(handler, messages))
+        for handler, count in queued.items():
+            if not (count or self.wants_json):
+                self.say(*_why_none(handler, messages))
         if dropped:
             self.say(f"{dropped} messages are past BODY_RETENTION and cannot be replayed.")
 
