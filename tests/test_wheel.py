@@ -34,6 +34,13 @@ except CommandError as error:
 """
 
 
+def start_the_readmes_project(folder, more_settings=""):
+    python("-m", "django", "startproject", "shop", ".", cwd=folder)
+    write_examples("README.md", folder)
+    with (folder / "shop" / "settings.py").open("a") as settings:
+        settings.write(example_files("README.md")["settings.py"] + more_settings)
+
+
 def app_files(root):
     return {
         path.relative_to(root)
@@ -59,11 +66,7 @@ def test_the_wheel_holds_both_apps_whole_and_nothing_else(installed):
 def test_mail_reaches_the_readmes_handler_in_a_new_project(
     installed, imap, new_smtp, migrated_sqlite, tmp_path
 ):
-    python("-m", "django", "startproject", "shop", ".", cwd=tmp_path)
-    write_examples("README.md", tmp_path)
-    with (tmp_path / "shop" / "settings.py").open("a") as settings:
-        settings.write(example_files("README.md")["settings.py"])
-        settings.write('MAILTIDE["ALLOWED_NETWORKS"] = ["127.0.0.0/8"]\n')
+    start_the_readmes_project(tmp_path, 'MAILTIDE["ALLOWED_NETWORKS"] = ["127.0.0.0/8"]\n')
     with (tmp_path / "shop" / "urls.py").open("a") as urls:
         urls.write(blocks("docs/installing.md", "python")[0])  # The second needs an extra.
     imap.deliver(ADDRESS, mail("Late", "My order is late"))
@@ -84,10 +87,7 @@ def test_mail_reaches_the_readmes_handler_in_a_new_project(
 
 
 def test_a_new_project_is_told_to_migrate_and_gets_the_clusters_log(tmp_path):
-    python("-m", "django", "startproject", "shop", ".", cwd=tmp_path)
-    write_examples("README.md", tmp_path)
-    with (tmp_path / "shop" / "settings.py").open("a") as settings:
-        settings.write(example_files("README.md")["settings.py"])
+    start_the_readmes_project(tmp_path)
     variables = {"PYTHONPATH": str(CHECKOUT), "DJANGO_SETTINGS_MODULE": "shop.settings"}
     printed = python("-c", BEFORE_MIGRATING, "run_cluster", cwd=tmp_path, **variables)
     assert "INFO polling.tasks: A line" in printed and "Run migrate first" in printed

@@ -83,7 +83,6 @@ def test_configuring_changes_only_what_is_named(imap, monkeypatch):
     assert (report["polled"], report["failed"]) == (1, 0)
 
 
-@pytest.mark.one_pass
 def test_a_new_port_names_the_flag_for_the_password(imap):
     add_mailbox(imap)
     with pytest.raises(CommandError, match=r"again to change: port\. Pass --password-stdin"):
@@ -99,6 +98,7 @@ def test_the_status_and_a_search_say_which_mail_they_mean(imap):
     assert f" in {ADDRESS} (default)" in command("search_mail", "vase")
 
 
+@pytest.mark.one_pass
 def test_a_run_that_does_not_poll_leaves_no_unfinished_sweep():
     command("run_sweep", "--only", "deliver")
     assert not Sweep.objects.exists()
